@@ -1,0 +1,39 @@
+# `make` only builds. Tests are in tests/tests.mk, installing in contrib/packaging/install.mk.
+VERSION := 0.1.0
+BUILD ?= build
+BIN := $(BUILD)/agentsbx
+
+SOURCES := $(sort $(wildcard shim/*/*.c))
+HEADERS := $(sort $(wildcard shim/*/*.h))
+LIB_SOURCES := $(filter-out shim/cli/main.c,$(SOURCES))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+POLICIES := $(sort $(wildcard policy/*.json))
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	$(if $(WERROR),-Werror)
+override CPPFLAGS += -Ishim -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 \
+	-DAGENTSBX_VERSION='"$(VERSION)"'
+override CFLAGS += -std=gnu11 -fPIE -fstack-protector-strong -fstack-clash-protection
+override LDFLAGS += -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
+LDLIBS := -lseccomp -lcap -lyajl -lcgroup -lnettle
+
+.PHONY: all clean
+all: $(BIN)
+
+$(BIN): $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
+
+# The assembler includes the built-in policies, which the compiler's dependency list misses.
+$(BUILD)/shim/policy/builtin.o: $(POLICIES)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(OBJECTS:.o=.d)
+-include tests/tests.mk
+-include contrib/packaging/install.mk

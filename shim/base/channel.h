@@ -1,0 +1,43 @@
+/* Typed messages, with descriptors, between agentsbx's own processes (SOCK_SEQPACKET). */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MESSAGE_FAILED = 0, /* carries the sender's failure; every protocol numbers its own from 1 */
+    MESSAGE_MAX_FDS = 32,
+    MESSAGE_MAX_BODY = 2048,
+};
+
+struct message {
+    uint32_t type;
+    size_t size;
+    _Alignas(uint64_t) char body[MESSAGE_MAX_BODY + 1]; /* a NUL follows it */
+    int fds[MESSAGE_MAX_FDS];                           /* -1 past the last */
+};
+
+int channel_pair(int ends[2]);
+/* A named socket in a folder, whatever the length of the folder's path. */
+int channel_listen(int dir, const char *name);
+int channel_connect(int dir, const char *name);
+
+int channel_send(int channel, uint32_t type, const void *body, size_t size, const int *fds,
+                 size_t fd_count);
+int channel_say(int channel, uint32_t type);
+void channel_send_failure(int channel);
+
+/*
+ * Fails with errno EPIPE when the peer is gone. A MESSAGE_FAILED fails too, with errno EREMOTE, and
+ * the peer's sentence becomes this thread's.
+ */
+int channel_receive(int channel, struct message *message);
+int channel_expect(int channel, uint32_t type, struct message *message);
+/* Waits for a message that carries nothing. */
+int channel_await(int channel, uint32_t type);
+/* Copies the body out if it is exactly that large. */
+int message_body(const struct message *message, void *out, size_t size);
+void message_close_fds(struct message *message);
+
+/* One datagram of raw bytes with descriptors, as other programs' protocols want it. */
+int send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t fd_count);

@@ -1,0 +1,27 @@
+/* Processes, named by pidfd wherever a pid could be reused. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/*
+ * fork() with clone3 flags, for a process with one thread. `cgroup` is a v2 folder to be born in,
+ * or -1. `pidfd` may be NULL. Sets errno only, as do the next two.
+ */
+pid_t process_fork(uint64_t flags, int cgroup, int *pidfd);
+int process_open(pid_t pid);
+int process_signal(int pidfd, int signal);
+
+/* Whether it has exited, or does within the time; -1 waits for ever. */
+bool process_ended(int pidfd, int timeout_ms);
+/* With the pid, this names one process for good. */
+int process_start_time(pid_t pid, uint64_t *ticks);
+/* What a shell makes of a wait status: the code, or 128 plus the signal. */
+int process_exit_code(int status);
+
+/* Blocks every signal and returns a signalfd for them. */
+int signals_capture(void);
+int signals_next(int signalfd); /* the signal's number, or 0 */
+/* Leaves none blocked or ignored, as a new program expects. */
+void signals_reset(void);
