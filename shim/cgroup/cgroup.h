@@ -1,0 +1,81 @@
+/*
+ * A sandbox's control groups: v1, hybrid or v2, made directly or through systemd.
+ *
+ *   parent:  cgroup_locate, (record the result), cgroup_before_fork, fork, cgroup_after_fork
+ *   child:   wait for the parent, then cgroup_join
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "spec/resources.h"
+
+/* One folder in one v1 hierarchy. */
+struct cgroup_folder {
+    const char *controllers; /* as mounted: "cpu,cpuacct", "name=systemd" */
+    const char *path;        /* on the host: /sys/fs/cgroup/cpu,cpuacct/docker/ID */
+};
+typedef LIST(struct cgroup_folder) cgroup_folders;
+
+/* All zeros is "no cgroup": every function below then does nothing and succeeds. */
+struct cgroups {
+    cgroup_folders v1;   /* empty on a v2 host */
+    const char *unified; /* the v2 folder on a v2 or hybrid host, or NULL */
+    const char *unit;    /* the systemd scope, or NULL */
+    const char *slice;
+};
+
+enum cgroup_driver {
+    CGROUP_FILES,
+    CGROUP_SYSTEMD,
+    /* No engine chose a place. Only the hierarchies that limits and accounting need are used. A
+     * user without root gets a delegated folder if there is one, and otherwise no cgroup. */
+    CGROUP_STANDALONE,
+};
+
+/* Works out the folders and makes none. `path` is linux.cgroupsPath, or NULL. */
+int cgroup_locate(enum cgroup_driver driver, const char *path, const char *id, struct cgroups *out);
+bool cgroup_exists(const struct cgroups *cgroups); /* false for "no cgroup" */
+void cgroups_write(struct json_writer *writer, const char *key, const struct cgroups *cgroups);
+json_reader cgroups_read;
+
+/* Does what cannot wait for the fork. *born_in is for process_fork, or -1. */
+int cgroup_before_fork(const struct cgroups *cgroups, const struct resources *limits, int *born_in);
+/* Does the rest, while the child makes its namespaces. */
+int cgroup_after_fork(const struct cgroups *cgroups, const struct resources *limits, pid_t child);
+/* Moves the caller, which has one thread, into the v1 folders. */
+int cgroup_join(const struct cgroups *cgroups);
+/* Changes the limits that are set, and leaves the others. */
+int cgroup_update(const struct cgroups *cgroups, const struct resources *limits);
+
+/*
+ * Makes a group within `parent` for one exec and its descendants. They count against the parent's
+ * limits, and can be signalled and measured on their own. Where a hierarchy needs no child folder,
+ * `out` names the parent's, so cgroup_join(out) joins everything; cgroup_remove_child removes only
+ * what was made.
+ */
+int cgroup_make_child(const struct cgroups *parent, const char *name, struct cgroups *out,
+                      int *born_in);
+void cgroup_remove_child(const struct cgroups *parent, const struct cgroups *child);
+
+typedef LIST(pid_t) pid_list;
+/* Child groups included. A group that is gone is empty. */
+int cgroup_pids(const struct cgroups *cgroups, pid_list *out);
+/* Signals every process but `spare` (or 0), never a reused pid. SIGKILL outruns a fork bomb, and
+ * takes effect in a frozen group too. Does not wait for them to exit. */
+int cgroup_signal(const struct cgroups *cgroups, int signal, pid_t spare);
+int cgroup_freeze(const struct cgroups *cgroups, bool frozen); /* returns once it is so */
+bool cgroup_is_frozen(const struct cgroups *cgroups);
+
+/* Each is 0 where the kernel does not tell. */
+uint64_t cgroup_cpu_ns(const struct cgroups *cgroups);
+uint64_t cgroup_memory_peak(const struct cgroups *cgroups);
+uint64_t cgroup_oom_kills(const struct cgroups *cgroups);
+uint64_t cgroup_refused_forks(const struct cgroups *cgroups);
+uint64_t cgroup_task_count(const struct cgroups *cgroups);
+/* The members of `data` in runc's `events --stats`. */
+void cgroup_write_stats(struct json_writer *writer, const struct cgroups *cgroups);
+
+/* Kills what is left and removes the folders and the unit. Safe to repeat, and on a half-made one.
+ */
+int cgroup_remove(const struct cgroups *cgroups);

@@ -1,0 +1,47 @@
+/* The proxy that is the only way out of a sealed network namespace. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/json_read.h"
+
+struct egress_settings {
+    strings allow;                   /* host:port, *.domain:port, address:port or range/bits:port */
+    uint64_t max_sent, max_received; /* or UNLIMITED */
+};
+
+/* The policy's "network" section. `allow` is checked and added to; null empties it. */
+json_reader egress_settings_read;
+
+/* Where this sandbox's proxy listens. Containers of a Pod share a loopback, so it follows the id.
+ */
+struct sockaddr_in egress_address(const char *id);
+/* NAME=value entries that point common clients at it. */
+strings egress_environment(const char *id);
+
+struct egress_setup {
+    const struct egress_settings *settings;
+    const char *id;
+    int sealed_network;              /* the namespace to listen in */
+    int outer_network;               /* the one to dial from, or -1 for the caller's own */
+    const char *resolv_conf, *hosts; /* the text of those files there, or NULL */
+};
+
+/* One connection, ended or refused. It comes from the proxy, so it is checked on arrival. */
+struct egress_event {
+    char host[256];
+    char address[48];  /* the one dialled, or empty */
+    char refusal[160]; /* why not; empty if it was allowed */
+    uint16_t port;
+    bool unlisted; /* refused for want of a rule in network.allow */
+    uint64_t sent, received;
+};
+
+/*
+ * Forks the proxy, and returns a channel to it once it is confined and listening. The caller has
+ * one thread. The proxy ends when the channel closes. After shutdown(channel, SHUT_WR) it first
+ * reports the connections that are still open.
+ */
+int egress_start(const struct egress_setup *setup);
+/* Reads one event; fails when the proxy has ended. */
+int egress_receive(int channel, struct egress_event *out);

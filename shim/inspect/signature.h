@@ -1,0 +1,10 @@
+/* minisign signatures, checked with libsodium. */
+#pragma once
+
+#include "base/text.h"
+
+/* `key` is the base64 line of a public key file. */
+int signature_check_key(const char *key);
+/* `signature` is the text of a .minisig file, or that text in base64. *key_id names the signer. */
+int signature_verify(strings keys, const char *signature, const void *data, size_t size,
+                     const char **key_id);

@@ -1,0 +1,90 @@
+/* A policy, typed: the built-in or file that was chosen, on top of those it extends. */
+#pragma once
+
+#include "audit/admission.h"
+#include "audit/log.h"
+#include "egress/egress.h"
+#include "inspect/mask.h"
+#include "inspect/rules.h"
+
+#define POLICY_FOLDER "/etc/agentsbx"
+
+enum limit {
+    LIMIT_TIMEOUT,
+    LIMIT_MEMORY,
+    LIMIT_CPUS, /* in thousandths */
+    LIMIT_PIDS,
+    LIMIT_OUTPUT,
+    LIMIT_DISK,
+    LIMIT_DISK_RATE, /* bytes a second, each way */
+    LIMIT_FILE_SIZE,
+    LIMIT_OPEN_FILES,
+    LIMIT_CPU_TIME,
+    LIMIT_COUNT,
+};
+
+extern const struct limit_type {
+    const char *name;        /* in a policy, and after "agentsbx." in an annotation */
+    const char *variable;    /* in the environment */
+    const char *record_name; /* in the log */
+    json_reader *read;
+    int (*parse)(const char *text, uint64_t *value);
+    const char *(*format)(uint64_t value);
+    bool default_is_ceiling; /* unless `max` is given */
+} limit_types[LIMIT_COUNT];
+
+struct bounds {
+    uint64_t fallback, max; /* or UNLIMITED */
+    bool max_given;
+};
+
+struct language {
+    const char *name;
+    strings command;  /* the file's path is appended */
+    const char *file; /* the name that the code is saved under */
+};
+typedef LIST(struct language) language_list;
+
+struct policy {
+    const char *name;
+    LIST(const struct json *) documents; /* the files as read, the base first */
+
+    bool harden; /* false runs a config as it is */
+    struct policy_user {
+        uint32_t uid, gid;
+    } user;
+    struct bounds limits[LIMIT_COUNT];
+    struct syscall_policy {
+        strings allow, deny;
+        strings probes; /* answered ENOSYS by the filter itself, and not logged */
+    } syscalls;
+    struct egress_settings network;
+    struct mount_policy {
+        strings allow, protect;
+        bool scratch_exec;
+    } mounts;
+    strings hooks;   /* programs that may run as hooks */
+    strings sysctls; /* names that may be set; a final * matches any rest */
+    bool drop_credentials;
+    struct admission_settings admission;
+    struct audit_settings audit;
+    rule_list rules;
+    mask_list masks;
+    language_list languages;
+    strings wasm_engine;  /* its command line */
+    strings signing_keys; /* if any, only signed code starts */
+    struct delegate {
+        const char *path; /* another OCI runtime, or NULL */
+        strings args, supplies, waive;
+    } delegate;
+};
+
+/* `choice` is a name or a file. NULL is the host's policy.json or, if there is none, `default`. */
+int policy_load(const char *choice, struct policy *out);
+/* Lays one document over the policy. */
+int policy_apply(const struct json *document, struct policy *policy);
+/* The whole of it, as a policy file that extends nothing. */
+void policy_write(struct json_writer *writer, const struct policy *policy);
+
+/* The text of a built-in policy, or NULL. */
+const char *policy_builtin(const char *name);
