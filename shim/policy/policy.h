@@ -3,11 +3,10 @@
 
 #include "audit/admission.h"
 #include "audit/log.h"
+#include "base/places.h"
 #include "egress/egress.h"
 #include "inspect/mask.h"
 #include "inspect/rules.h"
-
-#define POLICY_FOLDER "/etc/agentsbx"
 
 enum limit {
     LIMIT_TIMEOUT,
@@ -45,6 +44,11 @@ struct language {
 };
 typedef LIST(struct language) language_list;
 
+const struct language *policy_language(language_list languages, const char *name);
+
+/* What agentsbx gives by itself and another runtime might not. */
+extern const char *const protection_names[];
+
 struct policy {
     const char *name;
     LIST(const struct json *) documents; /* the files as read, the base first */
@@ -81,10 +85,15 @@ struct policy {
 
 /* `choice` is a name or a file. NULL is the host's policy.json or, if there is none, `default`. */
 int policy_load(const char *choice, struct policy *out);
+/* What a policy that extends nothing starts from: no call is allowed, and no limit is set. */
+struct policy policy_blank(const char *name);
 /* Lays one document over the policy. */
 int policy_apply(const struct json *document, struct policy *policy);
 /* The whole of it, as a policy file that extends nothing. */
 void policy_write(struct json_writer *writer, const struct policy *policy);
+
+/* What is too slow for every start: that the patterns compile and the keys decode. */
+int policy_check(const struct policy *policy);
 
 /* The text of a built-in policy, or NULL. */
 const char *policy_builtin(const char *name);

@@ -5,11 +5,6 @@
 
 #include "spec/resources.h"
 
-enum {
-    SPEC_MAX_MOUNTS = 4096,
-    SPEC_MAX_ENTRIES = 4096, /* devices, hooks, groups, masked paths, sysctls, seccomp rules */
-};
-
 struct rlimit_setting {
     int resource;
     uint64_t soft, hard;
@@ -149,6 +144,7 @@ enum filter_action {
     FILTER_TRAP,
     FILTER_KILL_THREAD,
     FILTER_KILL_PROCESS,
+    FILTER_REFUSE, /* by the supervisor, which logs it; no config can ask for this */
 };
 extern const char *const filter_action_names[];
 
@@ -186,6 +182,14 @@ struct seccomp_profile {
     syscall_rules rules;
 };
 
+/* A call must pass each profile that is set, and the first to object gives the answer. */
+struct syscall_plan {
+    struct seccomp_profile guards; /* arguments that are never allowed */
+    struct seccomp_profile
+        allowlist; /* a plain rule is void for a call that an earlier one names */
+    struct seccomp_profile caller;
+};
+
 struct time_offset {
     int64_t seconds;
     uint32_t nanoseconds;
@@ -219,10 +223,12 @@ struct spec {
 
 /* Reads BUNDLE/config.json. Paths relative to the bundle come back absolute. */
 int spec_load(const char *bundle, struct spec *out);
-json_reader spec_read, process_read, mount_read, seccomp_read, hooks_read, id_mappings_read,
-    maybe_read;
+/* The process of an exec. */
+int process_parse(const char *text, size_t size, struct process *out);
+json_reader spec_read, hooks_read;
 void spec_write_hooks(struct json_writer *writer, const char *key, hook_list hooks);
 
 const char *rlimit_name(int resource);
+extern const char *const seccomp_flag_names[];
 /* Every mount option that the runtime itself understands. */
 strings mount_option_names(void);

@@ -1,0 +1,12 @@
+/* Who a process is and what it may do. creds.c is the only file that calls libcap. */
+#pragma once
+
+#include "spec/spec.h"
+
+/* Takes on the process's ids, groups and capabilities, and checks that the kernel agrees. */
+int creds_assume(const struct process *process);
+/* For the runtime's own helpers: no groups, no capabilities, no_new_privs, not dumpable. */
+int creds_become(uid_t uid, gid_t gid);
+
+bool creds_have(const char *capability);
+strings capability_names(void);
