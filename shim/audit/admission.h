@@ -15,6 +15,7 @@ json_reader admission_settings_read;
 struct admission {
     int fds[2];            /* -1 where unused */
     uint64_t remaining_ms; /* of the session's run time for today, or UNLIMITED */
+    size_t entry;          /* this run's place in the session's ledger */
 };
 
 /* Waits up to wait_ms, then fails. With no limit set it makes no system call. A NULL session is
