@@ -39,6 +39,5 @@ void *list_grow(void *items, size_t count, size_t size) NEVER_NULL;
 #define LIST_ADD(list)                                                                            \
     ((list)->items = list_grow((list)->items, (list)->count, sizeof(__typeof__(*(list)->items))), \
      &(list)->items[(list)->count++])
-#define EACH(item, list)                               \
-    for (__typeof__((list).items) item = (list).items; \
-         (item) && (item) < (list).items + (list).count; (item)++)
+#define EACH(item, list) \
+    for (__auto_type item = (list).items; (item) && (item) < (list).items + (list).count; (item)++)

@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "inspect/signature.h"
-#include "linux/filter.h"
+#include "kernel/filter.h"
 
 #define DURATION json_read_duration, parse_duration, format_duration
 #define SIZE json_read_size, parse_size, format_size

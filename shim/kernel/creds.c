@@ -1,4 +1,4 @@
-#include "linux/creds.h"
+#include "kernel/creds.h"
 
 #include <ctype.h>
 #include <grp.h>

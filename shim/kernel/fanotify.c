@@ -1,4 +1,4 @@
-#include "linux/fanotify.h"
+#include "kernel/fanotify.h"
 
 #include <errno.h>
 #include <fcntl.h>

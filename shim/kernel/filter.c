@@ -1,4 +1,4 @@
-#include "linux/filter.h"
+#include "kernel/filter.h"
 
 #include <ctype.h>
 #include <linux/seccomp.h>

@@ -6,7 +6,7 @@
 #include "base/digest.h"
 #include "base/fd.h"
 #include "base/path.h"
-#include "linux/filter.h"
+#include "kernel/filter.h"
 
 enum {
     MAX_ENTRY_BYTES = sizeof(struct digest) + BPF_MAXINSNS * sizeof(struct sock_filter),
