@@ -23,6 +23,8 @@ struct cgroups {
     const char *unified; /* the v2 folder on a v2 or hybrid host, or NULL */
     const char *unit;    /* the systemd scope, or NULL */
     const char *slice;
+    bool wrapped;  /* each folder's parent belongs to this sandbox too, and goes with it */
+    bool is_child; /* made by cgroup_make_child */
 };
 
 enum cgroup_driver {
@@ -33,7 +35,10 @@ enum cgroup_driver {
     CGROUP_STANDALONE,
 };
 
-/* Works out the folders and makes none. `path` is linux.cgroupsPath, or NULL. */
+/*
+ * Works out the folders and makes none. `path` is linux.cgroupsPath, or NULL. A group that is in
+ * use is refused here, and `out` is then "no cgroup", so that cleaning up harms nobody.
+ */
 int cgroup_locate(enum cgroup_driver driver, const char *path, const char *id, struct cgroups *out);
 bool cgroup_exists(const struct cgroups *cgroups); /* false for "no cgroup" */
 void cgroups_write(struct json_writer *writer, const char *key, const struct cgroups *cgroups);
@@ -45,14 +50,15 @@ int cgroup_before_fork(const struct cgroups *cgroups, const struct resources *li
 int cgroup_after_fork(const struct cgroups *cgroups, const struct resources *limits, pid_t child);
 /* Moves the caller, which has one thread, into the v1 folders. */
 int cgroup_join(const struct cgroups *cgroups);
-/* Changes the limits that are set, and leaves the others. */
+/* Changes the limits that are set, and leaves the others. Device rules never change. */
 int cgroup_update(const struct cgroups *cgroups, const struct resources *limits);
 
 /*
  * Makes a group within `parent` for one exec and its descendants. They count against the parent's
  * limits, and can be signalled and measured on their own. Where a hierarchy needs no child folder,
  * `out` names the parent's, so cgroup_join(out) joins everything; cgroup_remove_child removes only
- * what was made.
+ * what was made, and leaves a group that still holds processes to cgroup_remove. Its memory figures
+ * and refused forks are the parent's.
  */
 int cgroup_make_child(const struct cgroups *parent, const char *name, struct cgroups *out,
                       int *born_in);
@@ -62,7 +68,8 @@ typedef LIST(pid_t) pid_list;
 /* Child groups included. A group that is gone is empty. */
 int cgroup_pids(const struct cgroups *cgroups, pid_list *out);
 /* Signals every process but `spare` (or 0), never a reused pid. SIGKILL outruns a fork bomb, and
- * takes effect in a frozen group too. Does not wait for them to exit. */
+ * thaws the group; on v1, the child of a frozen group dies once that thaws. Does not wait for them
+ * to exit. */
 int cgroup_signal(const struct cgroups *cgroups, int signal, pid_t spare);
 int cgroup_freeze(const struct cgroups *cgroups, bool frozen); /* returns once it is so */
 bool cgroup_is_frozen(const struct cgroups *cgroups);
@@ -76,6 +83,5 @@ uint64_t cgroup_task_count(const struct cgroups *cgroups);
 /* The members of `data` in runc's `events --stats`. */
 void cgroup_write_stats(struct json_writer *writer, const struct cgroups *cgroups);
 
-/* Kills what is left and removes the folders and the unit. Safe to repeat, and on a half-made one.
- */
+/* Kills what is left, and removes the folders and the unit. Safe to repeat, and when half made. */
 int cgroup_remove(const struct cgroups *cgroups);
