@@ -3,6 +3,7 @@
 import pytest
 from support import AGENTSBX, RUNC, AuditLog, Bundle, Docker, Policy, Runtime
 from support.engine import running_engine
+from support.network import listening
 from support.policies import POLICY_NAMES
 from support.runtimes import subreaper
 
@@ -26,6 +27,13 @@ def module_docker(engine):
     client = Docker()
     yield client
     client.clean_up()
+
+
+@pytest.fixture(scope="session")
+def listener():
+    """(address, port) of a TCP listener on the fence's own loopback interface."""
+    with listening() as address:
+        yield address
 
 
 @pytest.fixture

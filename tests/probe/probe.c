@@ -1,7 +1,7 @@
 /*
  * Reports what a workload is and can do. Linked statically into the busybox test image.
  * Usage: probe COMMAND [ARG...] [, COMMAND [ARG...]]...
- * Each command prints one line: "ok", the name of an errno, or JSON for `facts`.
+ * Each command prints one line: "ok", the name of an errno, or what `facts` and `flags` found.
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -120,6 +121,18 @@ static void do_write(char **args)
     report(open(args[0], O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY, 0644));
 }
 
+static void do_flags(char **args)
+{
+    struct statvfs mount;
+    if (statvfs(args[0], &mount) < 0) {
+        report(-1);
+        return;
+    }
+    printf("%s%s%s%s\n", mount.f_flag & ST_RDONLY ? "ro" : "rw",
+           mount.f_flag & ST_NOSUID ? ",nosuid" : "", mount.f_flag & ST_NODEV ? ",nodev" : "",
+           mount.f_flag & ST_NOEXEC ? ",noexec" : "");
+}
+
 static void connect_to(const void *address, socklen_t length)
 {
     const struct sockaddr *peer = address;
@@ -151,6 +164,7 @@ static const struct command {
 } commands[] = {
     {"facts", 0, do_facts}, {"syscall", 1, do_syscall}, {"read", 1, do_read},
     {"write", 1, do_write}, {"tcp", 2, do_tcp},         {"unix", 1, do_unix},
+    {"flags", 1, do_flags},
 };
 
 /* Each command gets its own process, so that one that succeeds cannot affect the next. */

@@ -1,6 +1,6 @@
 """Helpers for the end-to-end tests; docs/testing.md describes them."""
 
-from . import probe
+from . import cgroups, probe
 from .commands import error_line, run, wait_until
 from .engine import BUSYBOX, WORKBENCH, Docker
 from .footprint import Footprint
@@ -25,6 +25,7 @@ __all__ = [
     "Footprint",
     "Policy",
     "Runtime",
+    "cgroups",
     "error_line",
     "probe",
     "run",

@@ -86,6 +86,7 @@ class Docker:
 def running_engine():
     runtimes = {f"agentsbx-{name}": link_for(name) for name in POLICY_NAMES + BUILT_IN_POLICIES}
     runtimes["agentsbx"] = AGENTSBX
+    runtimes["bounded-runc"] = Path(__file__).with_name("bounded-runc")
     settings = {
         "hosts": [HOST],
         "storage-driver": "overlay2",
