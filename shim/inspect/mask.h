@@ -6,7 +6,7 @@
 struct mask {
     const char *name;
     const char *pattern;
-    strings keywords; /* as for a rule */
+    strings keywords; /* every match starts with one; may be empty */
     bool luhn;        /* only digits that pass the card checksum */
     bool in_output;   /* every mask applies to the log; these to the workload's output too */
 };
@@ -23,4 +23,6 @@ struct masker;
 struct masker *masker_new(mask_list masks);
 /* Appends to `out`, holding back only what may yet turn out to be a secret. */
 int masker_feed(struct masker *masker, const char *data, size_t size, struct buffer *out);
+/* Masks one whole text. The masker is then ready for another. */
+int masker_apply(struct masker *masker, const char *data, size_t size, struct buffer *out);
 int masker_end(struct masker *masker, struct buffer *out); /* frees it */

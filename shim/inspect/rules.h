@@ -17,7 +17,7 @@ struct rule {
     const char *name;
     enum rule_action action;
     const char *pattern; /* or NULL */
-    strings keywords;    /* the pattern is tried only on text that holds one; empty for always */
+    strings keywords;    /* the pattern is tried only on lines that hold one; may be empty */
     const char *syscall; /* a denied call of this name, or NULL */
     bool network;        /* a blocked network attempt */
 };
@@ -32,7 +32,7 @@ bool rules_stop_code(rule_list rules);
 
 typedef void rule_hit(void *owner, const struct rule *rule);
 
-/* Finds patterns in a text that arrives in pieces. Each rule hits at most once. */
+/* Finds patterns, line by line, in a text that arrives in pieces. Each rule hits at most once. */
 struct scanner;
 struct scanner *scanner_new(rule_list rules, rule_hit *hit, void *owner);
 int scanner_feed(struct scanner *scanner, const char *data, size_t size);
