@@ -1,0 +1,7 @@
+/* From a fork of the supervisor to a process that can do little but relay. */
+#pragma once
+
+#include "egress/egress.h"
+
+/* Returns the listening socket. Of the inherited descriptors, only `channel` stays open. */
+int proxy_confine(const struct egress_setup *setup, int channel);

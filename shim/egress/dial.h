@@ -1,0 +1,15 @@
+/* The only way to a server: check the name, resolve it once, check the address, connect to it. */
+#pragma once
+
+#include "egress/allowlist.h"
+#include "egress/meter.h"
+
+enum dial_failure {
+    DIAL_UNLISTED,  /* a rule for this destination would lift it */
+    DIAL_FORBIDDEN, /* by the policy, in another way */
+    DIAL_UNREACHABLE,
+};
+
+/* Returns a connected socket, whose address is now in the entry. */
+int dial(allowlist rules, const struct destination *destination, struct entry *entry,
+         enum dial_failure *failure);

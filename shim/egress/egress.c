@@ -1,0 +1,87 @@
+/* The supervisor's side: starting the proxy, and hearing from it. */
+#include "egress/egress.h"
+
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "egress/confine.h"
+#include "egress/http.h"
+#include "egress/meter.h"
+#include "egress/server.h"
+
+/* Returns only on failure. */
+static void run_proxy(const struct egress_setup *setup, int channel)
+{
+    allowlist rules = {0};
+    if (allowlist_parse(setup->settings->allow, &rules) < 0 || http_load() < 0)
+        return;
+    AUTO_CLOSE int listener = proxy_confine(setup, channel);
+    if (listener < 0 || channel_say(channel, PROXY_READY) < 0)
+        return;
+    meter_begin(channel, setup->settings);
+    server_run(listener, channel, rules);
+}
+
+int egress_start(const struct egress_setup *setup)
+{
+    int ends[2];
+    if (channel_pair(ends) < 0)
+        return -1;
+    pid_t proxy = fork(); /* not process_fork: the C library must know, for the proxy's threads */
+    if (proxy == 0) {
+        run_proxy(setup, ends[1]);
+        channel_send_failure(ends[1]);
+        _exit(1);
+    }
+    AUTO_CLOSE int channel = ends[0];
+    close_fd(&ends[1]);
+    if (proxy < 0)
+        return fail_errno("start the egress proxy");
+    if (channel_await(channel, PROXY_READY) == 0)
+        return take_fd(&channel);
+    close_fd(&channel);
+    waitpid(proxy, NULL, 0);
+    return fail_within("start the egress proxy");
+}
+
+static bool is_printable(const char *text, size_t capacity)
+{
+    size_t size = 0;
+    while (size < capacity && text[size] >= ' ' && text[size] <= '~')
+        size++;
+    return size < capacity && !text[size];
+}
+
+static bool is_sound(const struct egress_event *event)
+{
+    unsigned char unlisted;
+    memcpy(&unlisted, &event->unlisted, 1);
+    if (unlisted > 1 || !is_printable(event->host, sizeof event->host) ||
+        !is_printable(event->address, sizeof event->address) ||
+        !is_printable(event->refusal, sizeof event->refusal))
+        return false;
+    /* `policy suggest` makes a rule of the host, so it must be no pattern. */
+    struct destination canonical = {0};
+    if (!event->host[0])
+        return !unlisted;
+    return destination_set_host(&canonical, event->host, strlen(event->host)) == 0 &&
+           text_equal(canonical.host, event->host);
+}
+
+int egress_receive(int channel, struct egress_event *out)
+{
+    struct message message;
+    struct egress_event event;
+    if (channel_expect(channel, PROXY_EVENT, &message) < 0)
+        return -1;
+    message_close_fds(&message);
+    if (message_body(&message, &event, sizeof event) < 0 || !is_sound(&event)) {
+        errno = EPROTO;
+        return fail("the egress proxy sent a malformed report");
+    }
+    *out = event;
+    return 0;
+}

@@ -1,0 +1,103 @@
+#include "egress/meter.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+
+struct cap {
+    const char *key;
+    uint64_t left;
+    bool reached;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static TAILQ_HEAD(, entry) entries = TAILQ_HEAD_INITIALIZER(entries);
+static struct cap caps[2];
+static int supervisor;
+
+void meter_begin(int channel, const struct egress_settings *settings)
+{
+    supervisor = channel;
+    caps[SENT] = (struct cap){"max_sent", settings->max_sent, false};
+    caps[RECEIVED] = (struct cap){"max_received", settings->max_received, false};
+}
+
+/* Traffic that cannot be logged must not flow. */
+static void report(const struct entry *entry)
+{
+    if (channel_send(supervisor, PROXY_EVENT, &entry->event, sizeof entry->event, NULL, 0) < 0)
+        _exit(1);
+}
+
+void meter_end(void)
+{
+    pthread_mutex_lock(&lock);
+    for (struct entry *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, link))
+        report(entry);
+    _exit(0);
+}
+
+void meter_open(struct entry *entry, const struct destination *destination)
+{
+    memset(entry, 0, sizeof *entry);
+    entry->open = true;
+    if (destination) {
+        snprintf(entry->event.host, sizeof entry->event.host, "%s", destination->host);
+        entry->event.port = destination->port;
+    }
+    pthread_mutex_lock(&lock);
+    TAILQ_INSERT_TAIL(&entries, entry, link);
+    pthread_mutex_unlock(&lock);
+}
+
+void meter_set_address(struct entry *entry, const struct in6_addr *address)
+{
+    pthread_mutex_lock(&lock);
+    snprintf(entry->event.address, sizeof entry->event.address, "%s", address_format(address).text);
+    pthread_mutex_unlock(&lock);
+}
+
+static int check(const struct cap *cap)
+{
+    return cap->reached ? fail("this sandbox has used up the policy's network.%s", cap->key) : 0;
+}
+
+int meter_check_caps(void)
+{
+    pthread_mutex_lock(&lock);
+    int result = check(&caps[SENT]) < 0 ? -1 : check(&caps[RECEIVED]);
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+int meter_charge(struct entry *entry, enum direction direction, size_t size)
+{
+    struct cap *cap = &caps[direction];
+    if (!size)
+        return 0;
+    pthread_mutex_lock(&lock);
+    cap->reached |= size > cap->left;
+    int result = check(cap);
+    if (result == 0) {
+        cap->left -= size;
+        *(direction == SENT ? &entry->event.sent : &entry->event.received) += size;
+    }
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+void meter_close(struct entry *entry, const char *refusal, bool unlisted)
+{
+    if (!entry->open)
+        return;
+    pthread_mutex_lock(&lock);
+    snprintf(entry->event.refusal, sizeof entry->event.refusal, "%s", refusal ? refusal : "");
+    entry->event.unlisted = unlisted;
+    report(entry);
+    TAILQ_REMOVE(&entries, entry, link);
+    entry->open = false;
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,43 @@
+/*
+ * All that the proxy's threads share: which connections are open, what they have carried, and the
+ * channel on which each is reported. One lock guards it.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "egress/destination.h"
+#include "egress/egress.h"
+
+enum proxy_message {
+    PROXY_UNPRIVILEGED = 1, /* proxy to its helper */
+    PROXY_LISTENER,         /* helper to proxy, with the socket */
+    PROXY_READY,            /* proxy to supervisor, and after it: */
+    PROXY_EVENT,            /* a struct egress_event */
+};
+
+enum direction {
+    SENT,
+    RECEIVED,
+};
+
+/* All zeros is a closed one. */
+struct entry {
+    struct egress_event event;
+    bool open;
+    TAILQ_ENTRY(entry) link;
+};
+
+void meter_begin(int channel, const struct egress_settings *settings);
+/* Reports the open entries and ends the process. */
+_Noreturn void meter_end(void);
+
+/* `destination` is NULL when the client named none. */
+void meter_open(struct entry *entry, const struct destination *destination);
+void meter_set_address(struct entry *entry, const struct in6_addr *address);
+/* Fails once either of the policy's caps has been reached. */
+int meter_check_caps(void);
+/* Counts bytes before they are passed on. Fails, and counts none, if they would exceed a cap. */
+int meter_charge(struct entry *entry, enum direction direction, size_t size);
+/* Reports the entry if it is open. `refusal` is NULL if it was allowed. */
+void meter_close(struct entry *entry, const char *refusal, bool unlisted);

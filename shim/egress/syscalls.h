@@ -1,0 +1,5 @@
+/* The proxy's own syscall allowlist. */
+#pragma once
+
+/* From here on, every other call fails with ENOSYS. */
+int proxy_filter_syscalls(void);
