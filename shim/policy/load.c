@@ -87,6 +87,8 @@ static int apply_chain(const struct source *source, int depth, struct policy *po
         return fail_within("policy %s", label);
     if (parent && apply_chain(&base, depth + 1, policy) < 0)
         return -1;
+    if (source->path)
+        strings_add(&policy->files, path_from(current_folder(), source->path));
     return policy_apply(document, policy) < 0 ? fail_within("policy %s", label) : 0;
 }
 

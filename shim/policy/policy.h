@@ -52,6 +52,7 @@ extern const char *const protection_names[];
 struct policy {
     const char *name;
     LIST(const struct json *) documents; /* the files as read, the base first */
+    strings files;                       /* the paths of those that are not built in */
 
     bool harden; /* false runs a config as it is */
     struct policy_user {

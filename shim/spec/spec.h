@@ -5,6 +5,8 @@
 
 #include "spec/resources.h"
 
+#define OCI_VERSION "1.2.0"
+
 struct rlimit_setting {
     int resource;
     uint64_t soft, hard;
@@ -80,15 +82,14 @@ struct mount {
     bool optional;       /* left out where no mount point can be made */
     bool idmap_optional; /* mounted unmapped where the filesystem cannot be mapped */
     bool host_view;      /* the host's programs under `sandbox`: seen as any user sees them */
-    bool claimed;        /* the folder is given to the workload's user */
+    bool on_link;        /* a link at the destination is covered, not followed */
     dev_t device;        /* with `inode`, the source as it was judged; 0 if it was not */
     ino_t inode;
 };
 typedef LIST(struct mount) mount_list;
 
-/* In the order in which they are joined. */
+/* In the order in which they are joined: a user namespace ends the right to join the others. */
 enum namespace_kind {
-    NS_USER,
     NS_PID,
     NS_NETWORK,
     NS_IPC,
@@ -96,6 +97,7 @@ enum namespace_kind {
     NS_CGROUP,
     NS_TIME,
     NS_MOUNT,
+    NS_USER,
     NS_COUNT,
 };
 
@@ -204,6 +206,7 @@ struct spec {
     } root;
     const char *hostname, *domainname;
     mount_list mounts;
+    bool destinations_resolved; /* no config can set it: a link on the way to one is an error */
     hook_list hooks[HOOK_STAGES];
     pairs annotations;
 

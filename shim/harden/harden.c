@@ -1,0 +1,33 @@
+#include "harden/steps.h"
+
+void note_change(struct verdict *verdict, const char *field, const char *from, const char *to,
+                 const char *why)
+{
+    *LIST_ADD(&verdict->changes) = (struct change){field, from, to, why};
+}
+
+static const struct {
+    harden_step *run;
+    bool when_unconfined; /* it also does something that any runtime must */
+} steps[] = {
+    {identify_caller, true},      {harden_namespaces, true}, {harden_hooks, false},
+    {harden_sysctls, false},      {harden_user, true},       {harden_resources, true},
+    {harden_root, false},         {harden_mounts, false}, /* needs the user, to lend it the folders'
+                                                             owners */
+    {add_scratch, false},         /* fills the gaps that the caller's mounts leave */
+    {add_identity_files, false},  /* needs the home */
+    {harden_kernel_views, false}, /* puts /proc, /dev and /sys ahead of every other mount */
+    {harden_devices, true},       {harden_syscalls, true},   {harden_main_process, true},
+    {check_delegate, true},
+};
+
+int harden(const struct request *request, struct hardened *out)
+{
+    *out = (struct hardened){.request = *request, .spec = *request->spec};
+    out->main.process = request->spec->process;
+    out->main.asked_args = request->spec->process.args;
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if ((request->policy->harden || steps[i].when_unconfined) && steps[i].run(out) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,60 @@
+/*
+ * All that hardening knows of the machine. It asks through these functions and makes no system
+ * call itself, so tests can stand in any host. host/host.c answers for the real one.
+ */
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "spec/spec.h"
+
+struct file_facts {
+    const char *path; /* with every link resolved, as far as the path exists */
+    bool exists;
+    bool on_kernel_filesystem; /* proc, sysfs and their kin */
+    mode_t mode;
+    uid_t uid;
+    gid_t gid;
+    dev_t device;
+    ino_t inode;
+    uint64_t mount_id;
+};
+
+struct folder_facts {
+    strings sockets;        /* relative to the folder */
+    const char *key_folder; /* the first with one of the names asked about, or NULL */
+};
+
+/* The namespaces of a running container of the same Pod, as paths to join. */
+struct pod_namespaces {
+    const char *network, *ipc, *uts;
+};
+
+struct host {
+    /* A file that is missing is a failure. */
+    int (*look)(const char *path, struct file_facts *out);
+    mode_t (*entry_type)(const char *path); /* follows no final link; 0 if it is missing */
+    /* Where a file really lies, seen through bind mounts; then the same for each mount below it. */
+    int (*origins)(const struct file_facts *file, bool below, strings *out);
+    int (*search)(const char *folder, const char *const *key_folders, struct folder_facts *out);
+    const char *(*read)(const char *path); /* a small regular file, or NULL */
+
+    /* `root` is NULL for one that starts empty. */
+    struct file_facts (*look_in_image)(const char *root, const char *path);
+    const char *(*read_in_image)(const char *root, const char *path);
+    bool (*is_empty_in_image)(const char *root, const char *path);
+    /* The host folder that takes the writes to this root and to no other, or NULL. */
+    const char *(*own_layer)(const struct file_facts *root);
+
+    /* False unless `network` names the engine's namespace for that Pod, run under that policy. */
+    bool (*find_pod)(const struct host *host, const char *pod_id, const char *policy,
+                     const char *network, struct pod_namespaces *out);
+    uint64_t (*highest_rlimit)(int resource);
+    disk_settings (*disks)(void);
+
+    const char *state_root;
+    strings private_paths; /* the runtime's state and cache */
+    const char *binary;
+    unsigned cpu_count;
+};

@@ -1,0 +1,314 @@
+/* The root and the caller's mounts. */
+#include <linux/mount.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "harden/steps.h"
+
+/* kernel_views.c mounts these afresh, whatever was asked. */
+static const char *const kernel_places[] = {
+    "/proc", "/dev", "/dev/pts", "/dev/mqueue", "/sys", "/sys/fs/cgroup", NULL,
+};
+
+bool mount_is_readonly(const struct mount *mount)
+{
+    return (mount->flags.set | mount->tree_flags.set) & MOUNT_ATTR_RDONLY;
+}
+
+struct mount *mount_covering(const struct hardened *plan, const char *path)
+{
+    struct mount *last = NULL;
+    EACH(mount, plan->spec.mounts)
+        if (path_within(path, mount->destination))
+            last = mount;
+    return last;
+}
+
+struct mount tmpfs_mount(const char *destination, strings options)
+{
+    return (struct mount){.destination = destination,
+                          .type = "tmpfs",
+                          .source = "tmpfs",
+                          .flags = {MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, 0},
+                          .options = options};
+}
+
+static const char *field_for(const struct mount *mount)
+{
+    return arena_format("mounts[%s]", mount->destination);
+}
+
+/* Maps every id to itself, except that these two trade places. */
+static id_mappings swap_ids(uint32_t a, uint32_t b)
+{
+    uint32_t low = a < b ? a : b;
+    uint32_t high = a < b ? b : a;
+    const struct id_mapping all[] = {
+        {0, 0, low},
+        {low, high, 1},
+        {low + 1, low + 1, low == high ? 0 : high - low - 1},
+        {high, low, low != high},
+        {high + 1, high + 1, UINT32_MAX - high - 1},
+    };
+    id_mappings mappings = {0};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (all[i].size)
+            *LIST_ADD(&mappings) = all[i];
+    return mappings;
+}
+
+void lend_owner(struct hardened *plan, struct mount *mount, const struct file_facts *folder)
+{
+    /* In a folder like /tmp everyone has access already, and the owner's would reach too far. */
+    bool public = S_ISDIR(folder->mode) && (folder->mode & S_ISVTX) && (folder->mode & S_IWOTH);
+    bool readable = !S_ISDIR(folder->mode) && mount_is_readonly(mount) && (folder->mode & S_IROTH);
+    if (!plan->root_replaced || plan->spec.namespaces[NS_USER].wanted || mount->idmap ||
+        folder->uid == plan->main.host_uid || public || readable)
+        return;
+    mount->idmap = mount->idmap_optional = true;
+    mount->idmap_tree = mount->recursive;
+    mount->maps = (struct id_maps){swap_ids(folder->uid, plan->main.host_uid),
+                                   swap_ids(folder->gid, plan->main.host_gid)};
+    CHANGE(plan, field_for(mount), arena_format("owned by %u:%u", folder->uid, folder->gid),
+           arena_format("seen as %u:%u", plan->main.host_uid, plan->main.host_gid),
+           "root could have used it, and host files are never chowned");
+}
+
+int harden_root(struct hardened *plan)
+{
+    struct spec *spec = &plan->spec;
+    if (spec->root.path) {
+        struct file_facts root;
+        if (plan->request.host->look(spec->root.path, &root) < 0)
+            return fail_within("the root filesystem");
+        if (judge_rootfs(plan, &root) < 0)
+            return -1;
+        spec->root.path = root.path;
+        if (!spec->root.readonly)
+            plan->own_layer = plan->request.host->own_layer(&root);
+    }
+    if (!spec->root.readonly)
+        CHANGE(plan, "root.readonly", "false", "true", "a read-only root");
+    if (spec->root_propagation & ~(uint64_t)(MS_PRIVATE | MS_REC))
+        CHANGE(plan, "linux.rootfsPropagation", "shared or slave", "rprivate",
+               "the host's later mounts stay out");
+    spec->root.readonly = true;
+    spec->root_propagation = MS_PRIVATE | MS_REC;
+    return 0;
+}
+
+static void restrict_flags(struct hardened *plan, struct mount *mount)
+{
+    uint64_t forced = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    bool private = !(mount->propagation & ~(uint64_t)(MS_PRIVATE | MS_REC));
+    if (((mount->flags.set | mount->tree_flags.set) & forced) != forced || !private)
+        CHANGE(plan, field_for(mount), private ? "suid or dev" : "propagating",
+               "nosuid,nodev,rprivate", "no privilege comes from a data mount");
+    forced |= mount_is_readonly(mount) ? MOUNT_ATTR_RDONLY : 0;
+    mount->flags = (struct mount_flags){mount->flags.set | forced, mount->flags.clear & ~forced};
+    /* Nor may a mount be laxer than the host made it. */
+    mount->flags.clear &= MOUNT_ATTR__ATIME;
+    mount->tree_flags = (struct mount_flags){mount->tree_flags.set | forced,
+                                             mount->tree_flags.clear & MOUNT_ATTR__ATIME};
+    mount->propagation = 0; /* it is private already, like all that the root holds */
+}
+
+static int keep_tmpfs(struct hardened *plan, struct mount mount)
+{
+    strings options = {0};
+    uint64_t disk = plan->main.limits[LIMIT_DISK];
+    if (disk != UNLIMITED)
+        strings_add(&options, arena_format("size=%s", format_count(disk)));
+    if (plan->root_replaced) {
+        const struct user *user = &plan->main.process.user;
+        strings_extend(&options, STRINGS(arena_format("uid=%u", user->uid),
+                                         arena_format("gid=%u", user->gid)));
+    }
+    /* The caller's come later, and so win. Its memory limit bounds any size that it asks for. */
+    EACH(option, mount.options) {
+        if (TEXT_IS_ONE_OF(arena_copy(*option, strcspn(*option, "=")), "size", "mode", "uid", "gid",
+                           "nr_inodes"))
+            strings_add(&options, *option);
+        else
+            CHANGE(plan, field_for(&mount), *option, "left out", "not a plain tmpfs option");
+    }
+    mount.options = options;
+    restrict_flags(plan, &mount);
+    *LIST_ADD(&plan->spec.mounts) = mount;
+    return 0;
+}
+
+/* A mount point can be neither renamed nor removed, so each step of the path becomes one. */
+static void protect_path(struct hardened *plan, const struct mount *share, const char *path)
+{
+    strings steps = strings_split(path, "/");
+    const char *inner = "";
+    EACH(step, steps) {
+        inner = arena_format("%s/%s", inner, *step);
+        mode_t type = plan->request.host->entry_type(arena_format("%s%s", share->source, inner));
+        if (!type)
+            return;
+        /* A .git that is a file or a link says where the real one is, so it is frozen whole. */
+        bool last = !step[1] || !S_ISDIR(type);
+        struct mount pin = {.kind = MOUNT_SELF, .recursive = true, .on_link = true};
+        pin.destination = arena_format("%s%s", share->destination, inner);
+        pin.tree_flags.set = last ? MOUNT_ATTR_RDONLY : 0;
+        const struct mount *above = mount_covering(plan, pin.destination);
+        if (!above || !text_equal(above->destination, pin.destination) ||
+            mount_is_readonly(above) < last)
+            *LIST_ADD(&plan->spec.mounts) = pin;
+        if (last) {
+            CHANGE(plan, field_for(&pin), "writable", "read-only", "named in mounts.protect");
+            return;
+        }
+    }
+}
+
+static void guard_share(struct hardened *plan, const struct mount *mount,
+                        const struct source *source)
+{
+    EACH(socket, source->sockets) {
+        const char *path = path_from(mount->destination, *socket);
+        strings_add(&plan->spec.masked_paths, path);
+        CHANGE(plan, arena_format("mounts[%s]", path), "a socket", "masked",
+               "it would be a way out");
+    }
+    if (mount_is_readonly(mount) || source->kind == SOURCE_ENGINE)
+        return;
+    strings_add(&plan->disk_places, mount->destination);
+    if (!S_ISDIR(source->file.mode) || source->kind == SOURCE_POD || source->kind == SOURCE_VOLUME)
+        return;
+    *LIST_ADD(&plan->swept) = (struct shared_folder){mount->source, mount->destination};
+    EACH(path, plan->request.policy->mounts.protect)
+        protect_path(plan, mount, *path);
+}
+
+static bool is_service_account(const struct hardened *plan, const struct mount *mount)
+{
+    return strstr(mount->destination, "/secrets/kubernetes.io/serviceaccount") ||
+           (strstr(mount->source, "/kubernetes.io~projected/") &&
+            plan->request.host->entry_type(path_from(mount->source, "token")));
+}
+
+static const char *source_named(const struct hardened *plan, const struct mount *mount,
+                                const char *ending)
+{
+    struct file_facts file;
+    bool found = plan->request.host->look(mount->source, &file) == 0;
+    return found && text_ends_with(file.path, ending) ? file.path : NULL;
+}
+
+/* identity.c writes these afresh. The proxy has use for the engine's own. */
+static bool is_replaced(struct hardened *plan, const struct mount *mount)
+{
+    if (text_equal(mount->destination, "/etc/resolv.conf"))
+        plan->egress.resolv_conf =
+            plan->egress.wanted ? source_named(plan, mount, "resolv.conf") : NULL;
+    else if (text_equal(mount->destination, "/etc/hosts"))
+        plan->egress.hosts = source_named(plan, mount, "hosts");
+    else
+        return text_equal(mount->destination, "/etc/hostname") && plan->spec.hostname;
+    return true;
+}
+
+static bool is_pods_memory(const struct hardened *plan, const struct mount *mount)
+{
+    return plan->caller.pod_id && !path_within(mount->source, "/dev");
+}
+
+static int keep_bind(struct hardened *plan, struct mount mount)
+{
+    if (is_service_account(plan, &mount)) {
+        CHANGE(plan, field_for(&mount), "a service-account token", "left out",
+               "no credentials for the cluster");
+        return 0;
+    }
+    if (is_replaced(plan, &mount))
+        return 0;
+    if (text_equal(mount.destination, "/etc/hostname") && !mount_is_readonly(&mount)) {
+        CHANGE(plan, field_for(&mount), "writable", "read-only", "a read-only root");
+        mount.flags.set |= MOUNT_ATTR_RDONLY;
+    }
+
+    struct source source = {.kind = SOURCE_HOST};
+    bool shared_memory = text_equal(mount.destination, "/dev/shm");
+    if ((!shared_memory || is_pods_memory(plan, &mount)) && judge_source(plan, &mount, &source) < 0)
+        return -1;
+    if (shared_memory && source.kind != SOURCE_ENGINE && source.kind != SOURCE_POD) {
+        CHANGE(plan, field_for(&mount), mount.source, "private",
+               "shared memory stays within the Pod");
+        return 0;
+    }
+
+    mount.source = source.file.path;
+    mount.device = source.file.device;
+    mount.inode = source.file.inode;
+    mount.options = (strings){0};
+    restrict_flags(plan, &mount);
+    if (source.kind != SOURCE_ENGINE)
+        lend_owner(plan, &mount, &source.file);
+    *LIST_ADD(&plan->spec.mounts) = mount;
+    guard_share(plan, &mount, &source);
+    return 0;
+}
+
+static bool replaces_a_device(const char *destination)
+{
+    device_list devices = default_devices();
+    EACH(device, devices)
+        if (text_equal(destination, device->path))
+            return true;
+    return path_within(destination, "/dev/pts") ||
+           TEXT_IS_ONE_OF(destination, "/dev/ptmx", "/dev/console", "/dev/fd", "/dev/stdin",
+                          "/dev/stdout", "/dev/stderr") ||
+           path_within(destination, VERIFIED_CODE_FOLDER);
+}
+
+static int keep_mount(struct hardened *plan, const struct mount *mount)
+{
+    const char *place = mount->destination;
+    bool bind = mount->kind == MOUNT_BIND;
+    if (text_among(place, kernel_places)) {
+        if (bind || (!mount_is_readonly(mount) && path_within(place, "/sys")))
+            CHANGE(plan, field_for(mount), bind ? mount->source : "writable",
+                   bind ? "private" : "read-only", "the kernel's own views are fixed");
+        return 0;
+    }
+    if (text_equal(place, "/") || path_within(place, "/proc") || path_within(place, "/sys") ||
+        replaces_a_device(place))
+        return fail("refused: the mount on %s would cover part of the sandbox itself", place);
+    if (mount->host_view) {
+        *LIST_ADD(&plan->spec.mounts) = *mount;
+        return 0;
+    }
+    if (bind)
+        return keep_bind(plan, *mount);
+    if (mount->kind == MOUNT_FILESYSTEM && text_equal(mount->type, "tmpfs"))
+        return keep_tmpfs(plan, *mount);
+    return fail("refused: the mount on %s is of type %s; only bind and tmpfs mounts are allowed",
+                place, mount->type);
+}
+
+const char *real_destination(const struct hardened *plan, const char *path)
+{
+    /* The image has no say in what lies under another mount. */
+    if (path_within_any(path, kernel_places) || mount_covering(plan, path))
+        return path;
+    return plan->request.host->look_in_image(plan->spec.root.path, path).path;
+}
+
+int harden_mounts(struct hardened *plan)
+{
+    plan->spec.mounts = (mount_list){0};
+    plan->spec.masked_paths = (strings){0}; /* kernel_views.c adds the caller's back */
+    plan->spec.destinations_resolved = true;
+    EACH(asked, plan->request.spec->mounts) {
+        struct mount mount = *asked;
+        if (!TEXT_IS_ONE_OF(mount.destination, "/etc/hosts", "/etc/resolv.conf"))
+            mount.destination = real_destination(plan, mount.destination);
+        if (keep_mount(plan, &mount) < 0)
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,59 @@
+/* The steps of hardening, and what they share. Private to this folder. */
+#pragma once
+
+#include "harden/harden.h"
+
+typedef int harden_step(struct hardened *plan);
+
+harden_step identify_caller, harden_namespaces, harden_hooks, harden_sysctls, harden_user,
+    harden_root, harden_mounts, add_scratch, add_identity_files, harden_kernel_views,
+    harden_devices, harden_syscalls, harden_resources, harden_main_process, check_delegate;
+
+void note_change(struct verdict *verdict, const char *field, const char *from, const char *to,
+                 const char *why);
+#define CHANGE(plan, ...) note_change(&(plan)->main.verdict, __VA_ARGS__)
+
+/* An annotation agentsbx.NAME or, failing that, the variable. */
+const char *caller_setting(pairs annotations, strings env, const char *name, const char *variable);
+
+/* Replaces root, and says whether it did. */
+bool choose_user(const struct policy *policy, struct user *user, struct verdict *verdict);
+int find_host_ids(const struct hardened *plan, struct launch_process *run);
+/* The home that the image's /etc/passwd gives the user, or NULL. */
+const char *image_home(const struct hardened *plan, uint32_t uid);
+
+/* `asked` is 0 or UNLIMITED where the caller made no choice. */
+uint64_t choose_limit(const struct policy *policy, enum limit limit, uint64_t asked,
+                      uint64_t fallback, struct verdict *verdict);
+/* Lowers *asked to what an annotation or variable asks for. */
+int read_asked_limit(pairs annotations, strings env, enum limit limit, uint64_t *asked);
+/* Chooses the limits that each process has for itself, and sets its rlimits. */
+int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
+                  struct launch_process *run);
+
+enum source_kind {
+    SOURCE_HOST,    /* a folder or file of the host's */
+    SOURCE_ALLOWED, /* one that the policy lists */
+    SOURCE_VOLUME,  /* a volume in the engine's data */
+    SOURCE_ENGINE,  /* a file that the engine made for this container */
+    SOURCE_POD,     /* a volume of this Pod */
+};
+
+struct source {
+    struct file_facts file;
+    enum source_kind kind;
+    strings sockets;
+};
+
+/* Refuses a bind mount that would hand the workload something of the host's. */
+int judge_source(struct hardened *plan, const struct mount *mount, struct source *out);
+int judge_rootfs(struct hardened *plan, const struct file_facts *root);
+
+bool mount_is_readonly(const struct mount *mount);
+/* The last of the caller's mounts at or above `path`, or NULL. */
+struct mount *mount_covering(const struct hardened *plan, const char *path);
+/* Where a path leads once the image's links are followed. The launch then follows none. */
+const char *real_destination(const struct hardened *plan, const char *path);
+struct mount tmpfs_mount(const char *destination, strings options);
+/* Lets the workload act as the folder's owner, where it has replaced root. */
+void lend_owner(struct hardened *plan, struct mount *mount, const struct file_facts *folder);

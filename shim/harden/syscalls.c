@@ -1,0 +1,160 @@
+/* The allowlist: the policy gives the names, and this file the rules on their arguments. */
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+
+#include "harden/steps.h"
+
+/* The kernel reads only the low half of an int, so the high half must not hide a value. */
+#define IS(index, value)                            \
+    {                                               \
+        index, COMPARE_MASKED_EQ, UINT32_MAX, value \
+    }
+#define MASKED(index, mask, value)            \
+    {                                         \
+        index, COMPARE_MASKED_EQ, mask, value \
+    }
+#define HAS(index, bit) MASKED(index, bit, bit)
+
+enum {
+    SOCKET_TYPE = 0xf, /* the rest of that argument is flags */
+    NEW_NAMESPACES = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
+                     CLONE_NEWPID | CLONE_NEWNET,
+    MAKES_TMPFILE = O_TMPFILE & ~O_DIRECTORY,
+};
+
+struct argument_rule {
+    const char *name;
+    struct condition conditions[3]; /* those with a mask count */
+};
+
+#define TCP_AND_UDP(family)                                                                   \
+    {"socket", {IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, 0)}},               \
+        {"socket", {IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, IPPROTO_TCP)}}, \
+        {"socket", {IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, 0)}},            \
+    {                                                                                         \
+        "socket",                                                                             \
+        {                                                                                     \
+            IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, IPPROTO_UDP)             \
+        }                                                                                     \
+    }
+
+/* A call named here is allowed in these forms only. */
+static const struct argument_rule only_forms[] = {
+    {"socket", {IS(0, AF_UNIX)}},
+    TCP_AND_UDP(AF_INET),
+    TCP_AND_UDP(AF_INET6),
+    {"socket", {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
+    {"socketpair", {IS(0, AF_UNIX)}},
+    {"clone", {MASKED(0, NEW_NAMESPACES, 0)}},
+    {"personality", {IS(0, PER_LINUX)}},
+    {"personality", {IS(0, UINT32_MAX)}}, /* only asks */
+};
+
+#define SET_ID_MODES(name, mode)  \
+    {name, {HAS(mode, S_ISUID)}}, \
+    {                             \
+        name,                     \
+        {                         \
+            HAS(mode, S_ISGID)    \
+        }                         \
+    }
+#define SET_ID_CREATES(name, flags, creates)                  \
+    {name, {HAS(flags, creates), HAS((flags) + 1, S_ISUID)}}, \
+    {                                                         \
+        name,                                                 \
+        {                                                     \
+            HAS(flags, creates), HAS((flags) + 1, S_ISGID)    \
+        }                                                     \
+    }
+#define DEVICE_NODES(name, mode)             \
+    {name, {MASKED(mode, S_IFMT, S_IFCHR)}}, \
+    {                                        \
+        name,                                \
+        {                                    \
+            MASKED(mode, S_IFMT, S_IFBLK)    \
+        }                                    \
+    }
+
+static const struct argument_rule refused_forms[] = {
+    /* Typing into a terminal, and loading line disciplines. */
+    {"ioctl", {IS(1, TIOCSTI)}},
+    {"ioctl", {IS(1, TIOCLINUX)}},
+    {"ioctl", {IS(1, TIOCSETD)}},
+    /* nosuid does not protect the host from a setuid file in a shared folder. The supervisor
+     * carries out a refused chmod itself if it only makes a folder setgid. */
+    SET_ID_MODES("chmod", 1),
+    SET_ID_MODES("fchmod", 1),
+    SET_ID_MODES("fchmodat", 2),
+    SET_ID_MODES("creat", 1),
+    SET_ID_MODES("mknod", 1),
+    SET_ID_MODES("mknodat", 2),
+    SET_ID_CREATES("open", 1, O_CREAT),
+    SET_ID_CREATES("open", 1, MAKES_TMPFILE),
+    SET_ID_CREATES("openat", 2, O_CREAT),
+    SET_ID_CREATES("openat", 2, MAKES_TMPFILE),
+    /* Anyone may make the device 0:0. */
+    DEVICE_NODES("mknod", 1),
+    DEVICE_NODES("mknodat", 2),
+    {"renameat2", {HAS(4, RENAME_WHITEOUT)}},
+    /* Loads kernel TLS and other protocol modules. */
+    {"setsockopt", {IS(1, IPPROTO_TCP), IS(2, TCP_ULP)}},
+    /* Were our listener ever closed, the workload's own could approve what we refuse. */
+    {"seccomp", {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
+};
+
+static void add_form(struct seccomp_profile *profile, const struct argument_rule *form,
+                     enum filter_action action)
+{
+    struct syscall_rule rule = {.names = STRINGS(form->name), .action = action};
+    for (size_t i = 0; i < COUNT_OF(form->conditions) && form->conditions[i].value; i++)
+        *LIST_ADD(&rule.conditions) = form->conditions[i];
+    *LIST_ADD(&profile->rules) = rule;
+}
+
+static void add_names(struct seccomp_profile *profile, strings names, enum filter_action action,
+                      int error)
+{
+    *LIST_ADD(&profile->rules) = (struct syscall_rule){names, action, {error != 0, error}, {0}};
+}
+
+int harden_syscalls(struct hardened *plan)
+{
+    const struct syscall_policy *policy = &plan->request.policy->syscalls;
+    struct seccomp_profile *guards = &plan->syscalls.guards;
+    struct seccomp_profile *list = &plan->syscalls.allowlist;
+    plan->syscalls.caller = plan->spec.seccomp;
+    if (!plan->request.policy->harden)
+        return 0;
+    /* Until the first execve no one holds the listener, so refusing these would hang the start. */
+    static const char *const essential[] = {"execve", "exit_group"};
+    for (size_t i = 0; i < COUNT_OF(essential); i++)
+        if (!strings_contain(policy->allow, essential[i]) ||
+            strings_contain(policy->deny, essential[i]))
+            return fail("the policy does not allow %s, without which nothing can run",
+                        essential[i]);
+
+    *guards = (struct seccomp_profile){.set = true, .default_action = FILTER_ALLOW};
+    for (size_t i = 0; i < COUNT_OF(refused_forms); i++)
+        add_form(guards, &refused_forms[i], FILTER_REFUSE);
+
+    *list = (struct seccomp_profile){.set = true, .default_action = FILTER_REFUSE};
+    add_names(list, policy->deny, FILTER_REFUSE, 0);
+    for (size_t i = 0; i < COUNT_OF(only_forms); i++)
+        if (strings_contain(policy->allow, only_forms[i].name) &&
+            !strings_contain(policy->deny, only_forms[i].name))
+            add_form(list, &only_forms[i], FILTER_ALLOW);
+    add_names(list, policy->allow, FILTER_ALLOW, 0);
+    add_names(list, policy->probes, FILTER_ERRNO, ENOSYS);
+
+    if (plan->caller.engine != ENGINE_SANDBOX)
+        CHANGE(plan, "linux.seccomp", plan->spec.seccomp.set ? "the caller's profile" : "none",
+               plan->spec.seccomp.set ? "the allowlist, intersected with it" : "the allowlist",
+               "a syscall allowlist");
+    return 0;
+}

@@ -1,0 +1,269 @@
+#include "host/host.h"
+
+#include <dirent.h>
+#include <linux/magic.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/walk.h"
+#include "host/pod.h"
+#include "kernel/creds.h"
+#include "kernel/image.h"
+#include "kernel/mount_table.h"
+
+enum {
+    MAX_TEXT_BYTES = 4 << 20,
+    MAX_SOCKETS = 1024,
+};
+
+static const unsigned long kernel_filesystems[] = {
+    PROC_SUPER_MAGIC, SYSFS_MAGIC,   CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, DEVPTS_SUPER_MAGIC,
+    DEBUGFS_MAGIC,    TRACEFS_MAGIC, SECURITYFS_MAGIC,   BPF_FS_MAGIC,        NSFS_MAGIC,
+};
+
+static int describe(int fd, struct file_facts *out)
+{
+    struct statx file;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, &file) < 0)
+        return -1;
+    out->exists = true;
+    out->mode = file.stx_mode;
+    out->uid = file.stx_uid;
+    out->gid = file.stx_gid;
+    out->device = makedev(file.stx_dev_major, file.stx_dev_minor);
+    out->inode = file.stx_ino;
+    out->mount_id = file.stx_mnt_id;
+    return 0;
+}
+
+static int look(const char *path, struct file_facts *out)
+{
+    struct statfs filesystem;
+    *out = (struct file_facts){0};
+    AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0 || describe(fd, out) < 0 || fstatfs(fd, &filesystem) < 0 ||
+        !(out->path = fd_path(fd)))
+        return fail_errno("%s", path);
+    for (size_t i = 0; i < COUNT_OF(kernel_filesystems); i++)
+        out->on_kernel_filesystem |= (unsigned long)filesystem.f_type == kernel_filesystems[i];
+    return 0;
+}
+
+static mode_t entry_type(const char *path)
+{
+    struct stat file;
+    if (lstat(path, &file) == 0)
+        return file.st_mode & S_IFMT;
+    /* What cannot be looked at is taken to be there, so that it is guarded. */
+    return errno == ENOENT || errno == ENOTDIR ? 0 : S_IFREG;
+}
+
+static const char *after_folder(const char *path, const char *folder)
+{
+    return text_equal(folder, "/") ? path : path + strlen(folder);
+}
+
+/* The path through the mount that shows the most of the same filesystem. */
+static const char *origin_of(mount_table table, const struct mount_entry *mount, const char *path)
+{
+    const char *inner =
+        path_clean(arena_format("%s/%s", mount->root, after_folder(path, mount->point)));
+    const struct mount_entry *widest = NULL;
+    EACH(other, table)
+        if (text_equal(other->device, mount->device) && path_within(inner, other->root) &&
+            (!widest || strlen(other->root) < strlen(widest->root) ||
+             (strlen(other->root) == strlen(widest->root) &&
+              strlen(other->point) < strlen(widest->point))))
+            widest = other;
+    return widest
+               ? path_clean(arena_format("%s/%s", widest->point, after_folder(inner, widest->root)))
+               : path;
+}
+
+static int origins(const struct file_facts *file, bool below, strings *out)
+{
+    mount_table table;
+    if (mount_table_read(&table) < 0)
+        return -1;
+    const struct mount_entry *own = mount_table_find(table, file->mount_id);
+    /* In a chroot the table lacks the mount that holds the root; nothing was bound there. */
+    strings_add(out, own && path_within(file->path, own->point) ? origin_of(table, own, file->path)
+                                                                : file->path);
+    EACH(entry, table)
+        if (below && path_within(entry->point, file->path) && !text_equal(entry->point, file->path))
+            strings_add(
+                out, TEXT_IS_ONE_OF(entry->type, "proc", "sysfs", "cgroup", "cgroup2", "devtmpfs")
+                         ? "/proc"
+                         : origin_of(table, entry, entry->point));
+    return 0;
+}
+
+struct search {
+    const char *const *key_folders;
+    struct folder_facts *found;
+};
+
+static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
+{
+    struct search *search = owner;
+    if (entry->type == DT_SOCK) {
+        if (search->found->sockets.count == MAX_SOCKETS)
+            return fail("it holds more than the limit of %d sockets", MAX_SOCKETS);
+        strings_add(&search->found->sockets, arena_text(entry->path));
+    }
+    if (entry->type == DT_DIR && !search->found->key_folder &&
+        text_among(entry->name, search->key_folders))
+        search->found->key_folder = arena_text(entry->path);
+    return WALK_ENTER;
+}
+
+static int search(const char *folder, const char *const *key_folders, struct folder_facts *out)
+{
+    AUTO_CLOSE int top =
+        open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    if (top < 0)
+        return fail_errno("open %s", folder);
+    /* Without root, what this user may not read the workload may not either. */
+    unsigned flags = WALK_CROSS_MOUNTS | (geteuid() ? WALK_SKIP_FORBIDDEN : 0);
+    return walk_tree(top, flags, note_entry, &(struct search){key_folders, out});
+}
+
+static int open_root(const char *root)
+{
+    return root ? open(root, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+}
+
+static const char *read_in_image(const char *root, const char *path)
+{
+    struct stat file;
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_CLOSE int top = open_root(root);
+    AUTO_CLOSE int fd = top < 0 ? -1 : image_open_file(top, path, &file);
+    return fd < 0 || read_all(fd, MAX_TEXT_BYTES, &text) < 0 ? NULL
+                                                             : arena_copy(text.data, text.size);
+}
+
+static const char *read_on_host(const char *path)
+{
+    return read_in_image("/", path);
+}
+
+static struct file_facts look_in_image(const char *root, const char *path)
+{
+    AUTO_CLOSE int top = open_root(root);
+    struct file_facts facts = {.path = top < 0 ? path_clean(path) : image_resolve(top, path)};
+    AUTO_CLOSE int fd = top < 0 ? -1 : image_open(top, facts.path, O_PATH);
+    if (fd >= 0)
+        describe(fd, &facts);
+    return facts;
+}
+
+static enum walk_next stop_at_first(void *owner, const struct walk_entry *entry)
+{
+    (void)owner;
+    return fail("%s is there", entry->name);
+}
+
+static bool is_empty_in_image(const char *root, const char *path)
+{
+    AUTO_CLOSE int top = open_root(root);
+    AUTO_CLOSE int folder = top < 0 ? -1 : image_open(top, path, O_PATH | O_DIRECTORY);
+    return folder >= 0 && walk_tree(folder, 0, stop_at_first, NULL) == 0;
+}
+
+static const char *own_layer(const struct file_facts *root)
+{
+    struct statfs filesystem;
+    if (statfs(root->path, &filesystem) < 0 || filesystem.f_type != OVERLAYFS_SUPER_MAGIC)
+        return NULL;
+    /* Docker and Podman keep it next door, which spares reading a table that grows with the host.
+     */
+    const char *beside = path_from(path_parent(root->path), "diff");
+    if (text_equal(path_name(root->path), "merged") && S_ISDIR(entry_type(beside)))
+        return beside;
+
+    mount_table table;
+    const struct mount_entry *mount =
+        mount_table_read(&table) < 0 ? NULL : mount_table_find(table, root->mount_id);
+    if (!mount || !text_equal(mount->point, root->path) || !text_equal(mount->root, "/"))
+        return NULL;
+    const char *upper = mount_entry_option(mount, "upperdir");
+    return upper && upper[0] == '/' && S_ISDIR(entry_type(upper)) ? upper : NULL;
+}
+
+static uint64_t highest_rlimit(int resource)
+{
+    struct rlimit limit = {0};
+    getrlimit(resource, &limit);
+    if (limit.rlim_max == RLIM_INFINITY || !creds_have("CAP_SYS_RESOURCE"))
+        return limit.rlim_max;
+    enum {
+        DEFAULT_NR_OPEN = 1 << 20
+    };
+    return resource != RLIMIT_NOFILE          ? RLIM_INFINITY
+           : limit.rlim_max > DEFAULT_NR_OPEN ? limit.rlim_max
+                                              : DEFAULT_NR_OPEN;
+}
+
+static enum walk_next note_disk(void *disks, const struct walk_entry *entry)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    uint64_t major;
+    uint64_t minor;
+    /* A hidden disk is one path of a multipath device, and takes no setting. */
+    if (read_file(entry->dir, path_from(entry->name, "hidden"), 16, &text) == 0 &&
+        text.data[0] == '1')
+        return WALK_SKIP;
+    buffer_resize(&text, 0);
+    strings numbers = strings_split(
+        read_file(entry->dir, path_from(entry->name, "dev"), 32, &text) < 0 ? "" : text.data,
+        ":\n");
+    if (numbers.count == 2 && text_to_number(numbers.items[0], &major) &&
+        text_to_number(numbers.items[1], &minor))
+        *LIST_ADD((disk_settings *)disks) =
+            (struct disk_setting){.major = (int64_t)major, .minor = (int64_t)minor};
+    return WALK_SKIP;
+}
+
+static disk_settings disks(void)
+{
+    disk_settings found = {0};
+    AUTO_CLOSE int folder = open_root("/sys/block");
+    if (folder >= 0)
+        walk_tree(folder, 0, note_disk, &found);
+    return found;
+}
+
+const struct host *host_survey(const char *state_root)
+{
+    cpu_set_t cpus;
+    char binary[PATH_MAX] = "";
+    struct host *host = NEW(struct host);
+    *host = (struct host){
+        .look = look,
+        .entry_type = entry_type,
+        .origins = origins,
+        .search = search,
+        .read = read_on_host,
+        .look_in_image = look_in_image,
+        .read_in_image = read_in_image,
+        .is_empty_in_image = is_empty_in_image,
+        .own_layer = own_layer,
+        .find_pod = pod_find,
+        .highest_rlimit = highest_rlimit,
+        .disks = disks,
+        .state_root = state_root,
+        .private_paths = STRINGS(state_root, runtime_folder()),
+        .binary =
+            readlink("/proc/self/exe", binary, sizeof binary - 1) < 0 ? "" : arena_text(binary),
+        .cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (unsigned)CPU_COUNT(&cpus)
+                                                                   : CPU_SETSIZE,
+    };
+    return host;
+}

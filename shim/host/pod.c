@@ -1,0 +1,48 @@
+#include "host/pod.h"
+
+#include <string.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "state/control.h"
+#include "state/state.h"
+
+static const char *path_of(int fd)
+{
+    return arena_format("/proc/self/fd/%d", fd);
+}
+
+/* The annotation alone could be forged, so the config must also name that Pod's network. */
+static bool ask_member(const struct host *host, const char *member, const char *identity,
+                       const char *network, struct pod_namespaces *out)
+{
+    struct message reply;
+    AUTO_CLOSE int dir = state_open_folder(host->state_root, member);
+    if (dir < 0 || control_ask(dir, CONTROL_POD, identity, strlen(identity), NULL, 0, &reply) < 0)
+        return false;
+
+    struct stat asked;
+    struct stat members;
+    if (stat(network, &asked) < 0 || fstat(reply.fds[POD_ENGINE_NETWORK], &members) < 0 ||
+        asked.st_dev != members.st_dev || asked.st_ino != members.st_ino) {
+        message_close_fds(&reply);
+        return false;
+    }
+    *out = (struct pod_namespaces){path_of(reply.fds[POD_SEALED_NETWORK]),
+                                   path_of(reply.fds[POD_IPC]), path_of(reply.fds[POD_UTS])};
+    return true;
+}
+
+bool pod_find(const struct host *host, const char *pod_id, const char *policy, const char *network,
+              struct pod_namespaces *out)
+{
+    const char *identity = control_pod_identity(pod_id, policy);
+    if (ask_member(host, pod_id, identity, network, out))
+        return true;
+    /* CRI-O runs no pause container, so any member will do. */
+    strings members = state_list(host->state_root);
+    EACH(member, members)
+        if (ask_member(host, *member, identity, network, out))
+            return true;
+    return false;
+}

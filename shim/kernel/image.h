@@ -1,0 +1,18 @@
+/* Paths in a hostile tree, named by a descriptor for its root. No link leads out of it. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+/*
+ * Where `path` leads, with links followed and the missing part kept. The tree may change meanwhile,
+ * so whoever acts on the answer uses image_open or image_make, which follow no link.
+ */
+const char *image_resolve(int root, const char *path);
+
+/* These set errno only. */
+int image_open(int root, const char *path, int flags);
+/* An O_PATH descriptor. What is missing is made: folders, and last an empty file or folder. */
+int image_make(int root, const char *path, mode_t type);
+/* For reading, following links. Fails on anything but a regular file, without opening it. */
+int image_open_file(int root, const char *path, struct stat *file);

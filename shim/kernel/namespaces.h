@@ -1,0 +1,27 @@
+/* Namespaces, and the settings that belong to them. */
+#pragma once
+
+#include "spec/spec.h"
+
+/* CLONE_NEW* for each namespace that the spec wants: those to be made, or all of them. */
+int namespaces_to_make(const struct spec *spec);
+int namespaces_wanted(const struct spec *spec);
+/* Joins those that are named by path. */
+int namespaces_join(const struct spec *spec);
+int namespace_join_path(const char *path, enum namespace_kind kind);
+/* Of a process, or of the caller if `pid` is 0. */
+int namespace_open(pid_t pid, enum namespace_kind kind);
+
+int namespace_write_maps(pid_t pid, const struct id_maps *maps);
+/* A user namespace with these maps and no process. It stays the callee's, to serve equal maps. */
+int namespace_for_maps(const struct id_maps *maps);
+
+/* These act on the caller's own namespaces. */
+int namespace_raise_loopback(void);
+int namespace_set_names(const struct spec *spec);
+int namespace_set_clocks(const struct spec *spec);
+int namespace_set_sysctls(const struct spec *spec, int proc);
+
+/* The host's /proc, checked to be one. Writes through it cannot be redirected by an image. */
+int proc_open(void);
+int proc_write(int proc, const char *path, const char *value);

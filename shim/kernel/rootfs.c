@@ -1,0 +1,216 @@
+#include "kernel/rootfs.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "kernel/image.h"
+#include "kernel/labels.h"
+#include "kernel/namespaces.h"
+
+#ifndef MOUNT_ATTR_RDONLY
+#include <linux/mount.h>
+#endif
+
+static const struct mount_flags sealed = {MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                                          0};
+
+int rootfs_open_sources(struct rootfs *rootfs)
+{
+    const struct spec *spec = rootfs->spec;
+    rootfs->sources = arena_alloc(spec->mounts.count, sizeof *rootfs->sources);
+    for (size_t i = 0; i < spec->mounts.count; i++)
+        rootfs->sources[i].tree = -1;
+    EACH(mount, spec->mounts)
+        if (mount_open_source(mount, &spec->maps, &rootfs->sources[mount - spec->mounts.items]) < 0)
+            return fail_within("the mount on %s", mount->destination);
+    if (!spec->root.path)
+        return 0;
+
+    /* What is mounted below a hardened root was never judged, so it is left behind. */
+    uint64_t propagation = spec->root_propagation & MS_PRIVATE ? MS_PRIVATE : MS_SLAVE;
+    rootfs->root = mount_clone(AT_FDCWD, spec->root.path, !spec->destinations_resolved);
+    if (rootfs->root < 0 || mount_set_propagation(rootfs->root, propagation | MS_REC) < 0)
+        return fail_within("the root filesystem");
+    return 0;
+}
+
+void rootfs_close(struct rootfs *rootfs)
+{
+    close_fd(&rootfs->root);
+    for (size_t i = 0; rootfs->sources && i < rootfs->spec->mounts.count; i++)
+        close_fd(&rootfs->sources[i].tree);
+}
+
+static bool has_own_namespace(const struct spec *spec)
+{
+    return namespaces_to_make(spec) & CLONE_NEWNS;
+}
+
+int rootfs_attach(struct rootfs *rootfs)
+{
+    const struct spec *spec = rootfs->spec;
+    if (has_own_namespace(spec) && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return fail_errno("stop mounts from reaching the host");
+    if (!spec->root.path &&
+        (rootfs->root = mount_new("tmpfs", "tmpfs", STRINGS("mode=755"), 0)) < 0)
+        return -1;
+    /* Look-ups start under whatever is mounted on "/", so the host's paths still work. */
+    const char *place = spec->root.path ? spec->root.path : "/";
+    AUTO_CLOSE int target = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (target < 0)
+        return fail_errno("open the root filesystem %s", place);
+    return mount_attach(rootfs->root, target) < 0 ? fail_within("the root filesystem") : 0;
+}
+
+/* An image that made these a link could have them mounted, and later trusted, somewhere else. */
+static bool must_be_plain(const struct mount *mount)
+{
+    return TEXT_IS_ONE_OF(mount->destination, "/proc", "/sys", "/dev");
+}
+
+static int open_target(const struct rootfs *rootfs, const struct mount *mount, mode_t type)
+{
+    bool follow = !rootfs->spec->destinations_resolved && !must_be_plain(mount);
+    const char *path =
+        follow ? image_resolve(rootfs->root, mount->destination) : mount->destination;
+    struct stat found;
+    AUTO_CLOSE int target = image_make(rootfs->root, path, type);
+    if (target < 0 || fstat(target, &found) < 0)
+        return fail_errno("make the mount point");
+    if (S_ISLNK(found.st_mode) && !mount->on_link)
+        return fail("the mount point is a symbolic link");
+    return take_fd(&target);
+}
+
+static strings options_for(const struct rootfs *rootfs, const struct mount *mount, int target)
+{
+    strings options = {0};
+    struct stat covered;
+    /* As with runc, a tmpfs takes the mode of what it covers, unless a later option says another.
+     */
+    if (text_equal(mount->type, "tmpfs") && fstat(target, &covered) == 0 &&
+        (covered.st_mode & ALLPERMS) != 0755)
+        strings_add(&options, arena_format("mode=%o", covered.st_mode & ALLPERMS));
+    strings_extend(&options, mount->options);
+    const char *label = rootfs->spec->mount_label;
+    if (label && *label && TEXT_IS_ONE_OF(mount->type, "tmpfs", "devpts") && selinux_is_enabled())
+        strings_add(&options, arena_format("context=%s", label));
+    return options;
+}
+
+static int new_filesystem(const struct rootfs *rootfs, const struct mount *mount, int target)
+{
+    uint64_t flags = mount->flags.set | mount->tree_flags.set;
+    uint64_t later = mount->copy_up ? flags & MOUNT_ATTR_RDONLY : 0;
+    AUTO_CLOSE int tree =
+        mount_new(mount->type, mount->source, options_for(rootfs, mount, target), flags & ~later);
+    if (tree < 0 || (mount->copy_up && rootfs_copy_up(target, tree) < 0) ||
+        mount_set_flags(tree, (struct mount_flags){later, 0}, false) < 0)
+        return -1;
+    return take_fd(&tree);
+}
+
+static int write_text(int dir, const char *name, const char *text)
+{
+    AUTO_CLOSE int file = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return file < 0 || write_all(file, text, strlen(text)) < 0 ? fail_errno("write") : 0;
+}
+
+/* The text lives in the sandbox's own /dev, under a name that is gone once it is mounted. */
+static int mount_text(const struct rootfs *rootfs, const char *text, int target)
+{
+    static const char name[] = ".text";
+    AUTO_CLOSE int dev = image_open(rootfs->root, "/dev", O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int tree = write_text(dev, name, text) < 0 ? -1 : mount_clone(dev, name, false);
+    if (tree < 0 || mount_set_flags(tree, sealed, false) < 0 || mount_attach(tree, target) < 0)
+        return -1;
+    return unlinkat(dev, name, 0) < 0 ? fail_errno("remove /dev/%s", name) : 0;
+}
+
+/* A root that starts empty is ours to write in, which is quicker than a mount. */
+static int place_directly(const struct rootfs *rootfs, const struct mount *mount)
+{
+    const char *name = path_name(mount->destination);
+    AUTO_CLOSE int parent = image_make(rootfs->root, path_parent(mount->destination), S_IFDIR);
+    if (parent < 0 || (mount->kind == MOUNT_SYMLINK && symlinkat(mount->source, parent, name) < 0))
+        return fail_errno("make");
+    return mount->kind == MOUNT_TEXT ? write_text(parent, name, mount->data) : 0;
+}
+
+static mode_t type_of(const struct mount *mount, const struct mount_source *source)
+{
+    struct stat file;
+    if (mount->kind == MOUNT_BIND && fstat(source->tree, &file) == 0)
+        return file.st_mode;
+    return mount->kind == MOUNT_TEXT ? S_IFREG : S_IFDIR;
+}
+
+static int place(const struct rootfs *rootfs, const struct mount *mount,
+                 struct mount_source *source)
+{
+    if (mount->kind == MOUNT_SYMLINK || (mount->kind == MOUNT_TEXT && !rootfs->spec->root.path))
+        return place_directly(rootfs, mount);
+    AUTO_CLOSE int target = open_target(rootfs, mount, type_of(mount, source));
+    if (target < 0)
+        return mount->optional && (errno == EROFS || errno == EACCES) ? 0 : -1;
+    if (mount->kind == MOUNT_TEXT)
+        return mount_text(rootfs, mount->data, target);
+    if (mount->kind == MOUNT_FILESYSTEM && TEXT_IS_ONE_OF(mount->type, "cgroup", "cgroup2"))
+        return rootfs_mount_cgroups(rootfs, mount, target);
+
+    AUTO_CLOSE int tree = mount->kind == MOUNT_BIND   ? take_fd(&source->tree)
+                          : mount->kind == MOUNT_SELF ? mount_clone(target, "", mount->recursive)
+                                                      : new_filesystem(rootfs, mount, target);
+    if (tree < 0 ||
+        ((mount->kind == MOUNT_SELF || (mount->kind == MOUNT_FILESYSTEM && mount->idmap)) &&
+         mount_configure(tree, mount, source) < 0))
+        return -1;
+    return mount_attach(tree, target) < 0 ? -1 : mount_set_propagation(tree, mount->propagation);
+}
+
+int rootfs_fill(struct rootfs *rootfs)
+{
+    const struct spec *spec = rootfs->spec;
+    EACH(mount, spec->mounts)
+        if (place(rootfs, mount, &rootfs->sources[mount - spec->mounts.items]) < 0)
+            return fail_within("the mount on %s", mount->destination);
+    if (rootfs_make_devices(rootfs) < 0)
+        return -1;
+
+    const char *cwd = spec->process.cwd ? spec->process.cwd : "/";
+    AUTO_CLOSE int made = image_make(rootfs->root, image_resolve(rootfs->root, cwd), S_IFDIR);
+    return made < 0 ? fail_errno("make the working directory %s", cwd) : 0;
+}
+
+static int change_root(const struct rootfs *rootfs)
+{
+    if (fchdir(rootfs->root) < 0)
+        return -1;
+    if (!has_own_namespace(rootfs->spec))
+        return chroot(".");
+    if (!rootfs->pivot)
+        return rootfs->spec->root.path && mount(".", "/", NULL, MS_MOVE, NULL) < 0 ? -1
+                                                                                   : chroot(".");
+    /* This leaves the old root on top of the new one, from where it is dropped whole. */
+    return syscall(SYS_pivot_root, ".", ".") < 0 ? -1 : umount2(".", MNT_DETACH);
+}
+
+int rootfs_enter(struct rootfs *rootfs)
+{
+    const struct spec *spec = rootfs->spec;
+    struct mount_flags readonly =
+        spec->destinations_resolved ? sealed : (struct mount_flags){MOUNT_ATTR_RDONLY, 0};
+    if (rootfs_hide_paths(rootfs) < 0 ||
+        (spec->root.readonly && mount_set_flags(rootfs->root, readonly, false) < 0))
+        return -1;
+    if (change_root(rootfs) < 0 || chdir("/") < 0)
+        return fail_errno("enter the root filesystem");
+    /* Every mount is private by now unless it asked otherwise. */
+    return mount_set_propagation(rootfs->root,
+                                 spec->root_propagation & MS_PRIVATE ? 0 : spec->root_propagation);
+}

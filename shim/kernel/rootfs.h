@@ -1,0 +1,31 @@
+/* The sandbox's whole filesystem, built under one descriptor and then entered. */
+#pragma once
+
+#include "cgroup/cgroup.h"
+#include "kernel/mounts.h"
+
+struct rootfs {
+    const struct spec *spec;
+    const struct cgroups *cgroups;
+    bool pivot; /* otherwise the root is changed with chroot */
+
+    int root;                     /* detached at first; -1 until an empty one is made */
+    struct mount_source *sources; /* one for each mount */
+};
+
+/* In this order. The first needs root on the host, or else a mount namespace of the caller's own.
+ */
+int rootfs_open_sources(struct rootfs *rootfs);
+int rootfs_attach(struct rootfs *rootfs);
+int rootfs_fill(struct rootfs *rootfs);
+int rootfs_enter(struct rootfs *rootfs);
+
+void rootfs_close(struct rootfs *rootfs);
+
+/* The parts of rootfs_fill that have files of their own. */
+int rootfs_make_devices(const struct rootfs *rootfs);
+int rootfs_hide_paths(const struct rootfs *rootfs);
+int rootfs_mount_cgroups(const struct rootfs *rootfs, const struct mount *mount, int target);
+int rootfs_copy_up(int from, int to);
+/* Once the root is entered: puts the terminal at /dev/console. */
+int rootfs_mount_console(int terminal);
