@@ -72,7 +72,7 @@ lint-format:
 
 lint-python:
 	$(RUFF) check --quiet --no-cache $(PYTHON_FILES)
-	$(RUFF) format --quiet --no-cache --diff $(PYTHON_FILES)
+	$(RUFF) format --no-cache --check $(PYTHON_FILES)
 	$(if $(TYPED_PYTHON_FILES),/usr/bin/python3 -m mypy --cache-dir $(BUILD)/mypy $(TYPED_PYTHON_FILES))
 
 lint-shell:
