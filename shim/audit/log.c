@@ -119,7 +119,7 @@ static int recover(struct log *log)
     if (folder_list_days(log->dir, &days) < 0)
         return folder_fail(log->settings->dir, NULL);
     const struct day *newest = days.count ? &days.items[days.count - 1] : &log->today;
-    off_t fragment = days.count ? tail_cut_fragment(log->dir, newest) : 0;
+    off_t fragment = days.count ? tail_mend(log->dir, newest) : 0;
     if (fragment < 0)
         return folder_fail(log->settings->dir, newest->file);
     if (last_link(log, days, &found) < 0)

@@ -5,5 +5,6 @@
 
 /* The link of the last whole line, or the origin if that is no record. */
 int tail_link(int dir, const struct day *day, struct link *out);
-/* Removes what follows the last newline, and returns how many bytes that was. Needs the lock. */
-off_t tail_cut_fragment(int dir, const struct day *day);
+/* Ends a last record that lacks only its newline, or removes an unfinished one. Returns how many
+ * bytes it removed. The caller holds the lock. */
+off_t tail_mend(int dir, const struct day *day);

@@ -1,0 +1,34 @@
+/* What a policy would have to allow for a logged run to pass. */
+#pragma once
+
+#include "policy/policy.h"
+
+enum need_kind {
+    NEED_SYSCALL, /* these four add to a section's `allow` list */
+    NEED_DESTINATION,
+    NEED_MOUNT,
+    NEED_HOOK,
+    NEED_RULE,    /* lower its action to "flag" */
+    NEED_LIMIT,   /* raise it as `raised` says */
+    NEED_NOTHING, /* no overlay would help; `why` says what might */
+};
+
+enum {
+    NEED_LISTS = NEED_RULE
+};
+extern const char *const need_sections[NEED_NOTHING];
+
+struct need {
+    enum need_kind kind;
+    const char *name, *why;
+    const char *danger; /* or NULL */
+};
+
+struct needs {
+    const char *id;
+    LIST(struct need) list;
+    struct bounds raised[LIMIT_COUNT]; /* 0 where it stays */
+};
+
+/* Reads the latest run of that id. The policy's own reader accepts every name in the result. */
+int needs_find(const struct policy *policy, const char *id, struct needs *out);

@@ -1,0 +1,30 @@
+/* The lines of the log, oldest first, in constant memory. */
+#pragma once
+
+#include "audit/chain.h"
+
+struct reader {
+    const char *path;
+    int dir, fd;
+    struct buffer days; /* of struct day: the files that are known to follow this one */
+    struct day day;
+    struct day first_day; /* may be set before reading, to pass over earlier files */
+    uint64_t line_number, files;
+    struct buffer block;
+    off_t block_at; /* where in the file the block starts */
+    size_t taken;   /* how much of it has been returned */
+    bool overlong;  /* the line that it starts in is past the limit */
+    bool fragment;  /* the log ends in an unfinished line */
+};
+
+struct line {
+    const char *text; /* with no newline; it lasts until the next call */
+    size_t size;      /* 0 for one that is too long, or unfinished in an earlier file */
+};
+
+/* A folder that does not exist yet is an empty log, and leaves `dir` at -1. */
+struct reader reader_for(const char *path);
+/* 1 for a line, 0 at the end. After that, it may be called again for what was added. */
+int reader_next(struct reader *reader, struct line *line);
+void reader_close(struct reader *reader);
+#define AUTO_READER __attribute__((cleanup(reader_close)))

@@ -1,0 +1,131 @@
+#include "report/suggest.h"
+
+#include <stdio.h>
+
+#include "report/needs.h"
+#include "report/print.h"
+
+static void put_limit(struct json_writer *writer, const struct needs *needs, const char *name)
+{
+    for (size_t limit = 0; limit < LIMIT_COUNT; limit++) {
+        const struct limit_type *type = &limit_types[limit];
+        const struct bounds *raised = &needs->raised[limit];
+        if (!text_equal(type->name, name))
+            continue;
+        json_put_text(writer, "default", raised->fallback ? type->format(raised->fallback) : NULL);
+        json_put_text(writer, "max", raised->max ? type->format(raised->max) : NULL);
+    }
+}
+
+static void put_need(struct json_writer *writer, const struct needs *needs, const struct need *need)
+{
+    if ((int)need->kind < NEED_LISTS) {
+        json_put_text(writer, NULL, need->name);
+        return;
+    }
+    json_open_object(writer, need->name);
+    if (need->kind == NEED_RULE)
+        json_put_text(writer, "action", "flag");
+    else
+        put_limit(writer, needs, need->name);
+    json_close_object(writer);
+}
+
+static void put_section(struct json_writer *writer, const struct needs *needs, enum need_kind kind)
+{
+    bool is_list = (int)kind < NEED_LISTS;
+    bool opened = false;
+    EACH(need, needs->list) {
+        if (need->kind != kind)
+            continue;
+        if (!opened)
+            json_open_object(writer, need_sections[kind]);
+        if (!opened && is_list)
+            json_open_array(writer, "allow");
+        opened = true;
+        put_need(writer, needs, need);
+    }
+    if (opened && is_list)
+        json_close_array(writer);
+    if (opened)
+        json_close_object(writer);
+}
+
+static void put_overlay(struct json_writer *writer, const char *key, const struct policy *policy,
+                        const struct needs *needs)
+{
+    json_open_object(writer, key);
+    json_put_text(writer, "extends", policy->name);
+    for (enum need_kind kind = 0; kind < NEED_NOTHING; kind++)
+        put_section(writer, needs, kind);
+    json_close_object(writer);
+}
+
+static const char *key_of(const struct need *need)
+{
+    if (need->kind == NEED_NOTHING)
+        return NULL;
+    return arena_format("%s%s", need_sections[need->kind],
+                        (int)need->kind < NEED_LISTS ? ".allow" : "");
+}
+
+static void put_remarks(struct json_writer *writer, const struct needs *needs, bool lifted)
+{
+    json_open_array(writer, lifted ? "changes" : "not_lifted");
+    EACH(need, needs->list) {
+        if (lifted != (need->kind != NEED_NOTHING))
+            continue;
+        json_open_object(writer, NULL);
+        json_put_text(writer, "key", key_of(need));
+        json_put_text(writer, "name", need->name);
+        json_put_text(writer, "why", need->why);
+        json_put_text(writer, "danger", need->danger);
+        json_close_object(writer);
+    }
+    json_close_array(writer);
+}
+
+/* Line breaks are escaped, so logged text cannot end the comment. */
+static void print_comment(const char *text)
+{
+    AUTO_BUFFER struct buffer comment = {0};
+    buffer_add_escaped(&comment, text);
+    printf("// %s\n", comment.data);
+}
+
+static void print_comments(const struct needs *needs)
+{
+    print_comment(arena_format(needs->list.count
+                                   ? "What run %s needed. Its code chose these: read each one."
+                                   : "The policy did not stop run %s.",
+                               short_id(needs->id)));
+    EACH(need, needs->list) {
+        const char *key = key_of(need);
+        print_comment(arena_format("%s %s: %s", key ? key : "Not lifted:", need->name, need->why));
+        if (need->danger)
+            print_comment(arena_format("    DANGEROUS: %s", need->danger));
+    }
+}
+
+int suggest_policy(const struct policy *policy, const char *id, bool json)
+{
+    struct needs needs;
+    if (needs_find(policy, id, &needs) < 0)
+        return -1;
+    struct buffer text = {0};
+    struct json_writer writer;
+    json_begin(&writer, &text, true);
+    if (json) {
+        json_open_object(&writer, NULL);
+        json_put_text(&writer, "id", needs.id);
+        put_overlay(&writer, "overlay", policy, &needs);
+        put_remarks(&writer, &needs, true);
+        put_remarks(&writer, &needs, false);
+        json_close_object(&writer);
+    } else {
+        print_comments(&needs);
+        put_overlay(&writer, NULL, policy, &needs);
+    }
+    print_json_from(&writer);
+    return print_finish();
+}
