@@ -127,8 +127,9 @@ static enum sequel forward(struct client *client, struct relay *relay)
     relay->response = &response;
     if (relay_run(relay) == 0)
         return request->complete && request->keep_alive && response.keep_alive ? KEEP : CLOSE;
+    cut(client);
     if (client->entry.event.received)
-        return cut(client);
+        return RESET;
     return refuse(client, meter_check_caps() < 0 ? FORBIDDEN : BAD_GATEWAY, false);
 }
 

@@ -35,8 +35,12 @@ static void report(const struct entry *entry)
 void meter_end(void)
 {
     pthread_mutex_lock(&lock);
-    for (struct entry *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, link))
+    for (struct entry *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, link)) {
+        struct egress_event *event = &entry->event;
+        if (!event->address[0]) /* it has not passed the checks */
+            snprintf(event->refusal, sizeof event->refusal, "the sandbox ended first");
         report(entry);
+    }
     _exit(0);
 }
 

@@ -1,0 +1,128 @@
+#include "egress_support.h"
+
+#include <arpa/inet.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "base/units.h"
+#include "egress/meter.h"
+#include "egress/syscalls.h"
+
+static int apply(const char *text, struct egress_settings *settings)
+{
+    struct json *document;
+    assert_int_equal(json_parse(text, strlen(text), 0, &document), 0);
+    return egress_settings_read(document, settings);
+}
+
+static void settings_add_up_and_null_clears(void **state)
+{
+    (void)state;
+    struct egress_settings settings = {.max_sent = UNLIMITED, .max_received = UNLIMITED};
+    assert_int_equal(apply("{\"allow\": [\"a:1\"], \"max_sent\": \"1M\"}", &settings), 0);
+    assert_int_equal(apply("{\"allow\": [\"b:2\"]}", &settings), 0);
+    assert_string_equal(strings_join(settings.allow, " "), "a:1 b:2");
+    assert_int_equal(settings.max_sent, 1 << 20);
+    assert_true(settings.max_received == UNLIMITED);
+    assert_int_equal(apply("{\"allow\": null}", &settings), 0);
+    assert_int_equal(settings.allow.count, 0);
+}
+
+static void a_bad_setting_is_named(void **state)
+{
+    (void)state;
+    struct egress_settings settings = {0};
+    assert_failure(apply("{\"allow\": [\"a:1\", \"b\"]}", &settings),
+                   "allow[1]: \"b\": the port is missing");
+    assert_failure(apply("{\"allow\": [\"a\\u0000.b:1\"]}", &settings), "NUL");
+    assert_failure(apply("{\"deny\": []}", &settings), "deny: unknown key");
+}
+
+static void each_id_has_its_own_loopback_address(void **state)
+{
+    (void)state;
+    struct sockaddr_in first = egress_address("first"), second = egress_address("second");
+    assert_int_equal(ntohl(first.sin_addr.s_addr) >> 24, 127);
+    assert_int_not_equal(first.sin_addr.s_addr, second.sin_addr.s_addr);
+    assert_true(ntohs(first.sin_port) > 60999);
+    assert_string_equal(
+        env_get(egress_environment("first"), "https_proxy"),
+        arena_format("http://%s:%d", inet_ntoa(first.sin_addr), ntohs(first.sin_port)));
+}
+
+static int deliver(const struct egress_event *event, size_t size)
+{
+    int ends[2];
+    struct egress_event arrived;
+    assert_int_equal(channel_pair(ends), 0);
+    assert_int_equal(channel_send(ends[1], PROXY_EVENT, event, size, NULL, 0), 0);
+    int result = egress_receive(ends[0], &arrived);
+    close_fd(&ends[0]);
+    close_fd(&ends[1]);
+    return result;
+}
+
+static void reports_are_checked_on_arrival(void **state)
+{
+    (void)state;
+    const struct egress_event good = {.host = "a.example", .port = 1, .unlisted = true};
+    assert_int_equal(deliver(&good, sizeof good), 0);
+    assert_failure(deliver(&good, sizeof good - 1), "malformed");
+
+    struct egress_event bad[] = {
+        {.host = "*.example"}, {.host = "A"}, {.refusal = "\033[2J"},
+        {.unlisted = true},    good,          good,
+    };
+    memset(bad[4].address, '1', sizeof bad[4].address);
+    memset(&bad[5].unlisted, 2, 1);
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_failure(deliver(&bad[i], sizeof bad[i]), "malformed");
+}
+
+enum ability {
+    TCP_SOCKET = 1,
+    UNIX_SOCKET = 2,
+    NEW_PROCESS = 4,
+    SIGNAL = 8,
+};
+
+static int abilities(bool filtered)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        if (filtered && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || proxy_filter_syscalls() < 0))
+            _exit(0);
+        long copy = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+        /* Not _exit, which a sanitizer extends with calls of its own. */
+        syscall(SYS_exit_group, (socket(AF_INET, SOCK_STREAM, 0) < 0 ? 0 : TCP_SOCKET) |
+                                    (socket(AF_UNIX, SOCK_STREAM, 0) < 0 ? 0 : UNIX_SOCKET) |
+                                    (copy < 0 ? 0 : NEW_PROCESS) |
+                                    (kill(getpid(), 0) < 0 ? 0 : SIGNAL));
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return WEXITSTATUS(status);
+}
+
+static void the_filter_leaves_only_the_network(void **state)
+{
+    (void)state;
+    assert_int_equal(abilities(false), TCP_SOCKET | UNIX_SOCKET | NEW_PROCESS | SIGNAL);
+    assert_int_equal(abilities(true), TCP_SOCKET);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(settings_add_up_and_null_clears),
+        cmocka_unit_test(a_bad_setting_is_named),
+        cmocka_unit_test(each_id_has_its_own_loopback_address),
+        cmocka_unit_test(reports_are_checked_on_arrival),
+        cmocka_unit_test(the_filter_leaves_only_the_network),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
