@@ -21,7 +21,7 @@ static size_t add_cell(struct buffer *line, const char *text)
     return width;
 }
 
-void table_add(struct table *table, struct cells row)
+void table_add_row(struct table *table, struct cells row)
 {
     AUTO_BUFFER struct buffer scratch = {0};
     for (size_t column = 0; column < TABLE_MAX_COLUMNS; column++) {

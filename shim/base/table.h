@@ -2,8 +2,8 @@
  * Aligned columns on stdout. Cells may be anyone's text: control characters are escaped.
  *
  *     struct table table = {0};
- *     table_add(&table, CELLS("ID", "STATUS"));
- *     table_add(&table, CELLS(id, status));
+ *     table_add_row(&table, CELLS("ID", "STATUS"));
+ *     table_add_row(&table, CELLS(id, status));
  *     table_print(&table);
  */
 #pragma once
@@ -26,7 +26,7 @@ struct table {
 };
 
 /* The texts must last until the table is printed. */
-void table_add(struct table *table, struct cells row);
+void table_add_row(struct table *table, struct cells row);
 void table_print(const struct table *table);
 /* For rows without end: prints one now, in the widths that the table has. */
 void table_print_row(const struct table *table, struct cells row);

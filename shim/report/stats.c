@@ -205,14 +205,14 @@ static void print_if_filled(const struct table *table)
 static void print_slowest(const struct stats *stats)
 {
     struct table table = {0};
-    table_add(&table, CELLS("SLOWEST", "TIME", "CPU", "MEMORY", "REASON", "ENDED"));
+    table_add_row(&table, CELLS("SLOWEST", "TIME", "CPU", "MEMORY", "REASON", "ENDED"));
     for (size_t i = 0; i < stats->slow_count; i++) {
         const struct slow *slow = &stats->slowest[i];
         const char *name = short_id(slow->id);
-        table_add(&table,
-                  CELLS(slow->exec ? arena_format("%s exec %" PRIu64, name, slow->exec) : name,
-                        about_duration(slow->wall_ms), about_duration(slow->cpu_ms),
-                        about_size(slow->memory_peak_bytes), slow->reason, slow->ended.text));
+        table_add_row(&table,
+                      CELLS(slow->exec ? arena_format("%s exec %" PRIu64, name, slow->exec) : name,
+                            about_duration(slow->wall_ms), about_duration(slow->cpu_ms),
+                            about_size(slow->memory_peak_bytes), slow->reason, slow->ended.text));
     }
     print_if_filled(&table);
 }
@@ -220,22 +220,22 @@ static void print_slowest(const struct stats *stats)
 static void print_for_people(const struct stats *stats)
 {
     struct table totals = {0};
-    table_add(&totals, CELLS("Runs", format_count(stats->runs)));
-    table_add(&totals, CELLS("Refused", format_count(stats->refused)));
-    table_add(&totals,
-              CELLS("Failures", with_share(stats->failures, share(stats->failures, stats->runs))));
-    table_add(&totals, CELLS("Flagged", with_share(stats->flagged, flagged_rate(stats))));
-    table_add(&totals, CELLS("Execs", arena_format("%" PRIu64 " (%" PRIu64 " failed)", stats->execs,
-                                                   stats->failed_execs)));
-    table_add(&totals, CELLS("Run time", about_duration(stats->wall_ms)));
-    table_add(&totals, CELLS("CPU time", about_duration(stats->cpu_ms)));
+    table_add_row(&totals, CELLS("Runs", format_count(stats->runs)));
+    table_add_row(&totals, CELLS("Refused", format_count(stats->refused)));
+    table_add_row(&totals, CELLS("Failures",
+                                 with_share(stats->failures, share(stats->failures, stats->runs))));
+    table_add_row(&totals, CELLS("Flagged", with_share(stats->flagged, flagged_rate(stats))));
+    table_add_row(&totals, CELLS("Execs", arena_format("%" PRIu64 " (%" PRIu64 " failed)",
+                                                       stats->execs, stats->failed_execs)));
+    table_add_row(&totals, CELLS("Run time", about_duration(stats->wall_ms)));
+    table_add_row(&totals, CELLS("CPU time", about_duration(stats->cpu_ms)));
     table_print(&totals);
     for (size_t ranking = 0; ranking < RANKINGS; ranking++) {
         tallied_list top = tally_top(&stats->rankings[ranking], TOP);
         struct table table = {0};
-        table_add(&table, CELLS(ranking_names[ranking].heading, "COUNT"));
+        table_add_row(&table, CELLS(ranking_names[ranking].heading, "COUNT"));
         EACH(entry, top)
-            table_add(&table, CELLS(entry->name, format_count(entry->count)));
+            table_add_row(&table, CELLS(entry->name, format_count(entry->count)));
         print_if_filled(&table);
     }
     print_slowest(stats);
