@@ -1,6 +1,5 @@
 #include "base/walk.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -22,6 +21,7 @@ struct walk {
     unsigned flags;
     enum walk_next (*visit)(void *owner, const struct walk_entry *);
     void *owner;
+    bool first; /* no entry of the deepest level has been visited yet */
     struct buffer levels, path, listing;
     struct buffer waiting; /* a stack of names of folders to enter, each ending in a NUL */
 };
@@ -95,7 +95,9 @@ static int visit_entry(struct walk *walk, const struct level *level, const struc
         return 0;
     buffer_resize(&walk->path, level->path_size);
     buffer_add_text(&walk->path, name);
-    struct walk_entry entry = {level->fd, name, walk->path.data, found->d_type, found->d_ino};
+    struct walk_entry entry = {level->fd,     name,           walk->path.data,
+                               found->d_type, found->d_ino,   level_count(walk) - 1,
+                               walk->first,   walk->path.size};
     if (entry.type == DT_UNKNOWN) {
         struct stat status;
         if (fstatat(level->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -103,6 +105,7 @@ static int visit_entry(struct walk *walk, const struct level *level, const struc
         entry.type = IFTODT(status.st_mode);
     }
     enum walk_next next = walk->visit(walk->owner, &entry);
+    walk->first = false;
     if (next == WALK_ENTER && entry.type == DT_DIR)
         buffer_add(&walk->waiting, name, strlen(name) + 1);
     return next == WALK_FAIL ? -1 : 0;
@@ -114,6 +117,7 @@ static int enter(struct walk *walk, int fd)
     struct level level = {fd, walk->path.size, walk->waiting.size};
     buffer_add(&walk->levels, &level, sizeof level);
     close_distant(walk, level_count(walk) - 1);
+    walk->first = true;
     char *listing = buffer_reserve(&walk->listing, LISTING_BYTES);
     ssize_t size;
     while ((size = getdents64(fd, listing, LISTING_BYTES)) > 0) {

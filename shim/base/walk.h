@@ -5,6 +5,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct walk_entry {
@@ -13,6 +14,9 @@ struct walk_entry {
     const char *path;   /* relative to the top; may be longer than PATH_MAX */
     unsigned char type; /* DT_*, never DT_UNKNOWN */
     ino_t inode;
+    size_t depth; /* of `dir`; the top's is 0 */
+    bool first;   /* of the entries of `dir` */
+    size_t path_size;
 };
 
 /* For a folder: whether to go in. For anything else WALK_ENTER and WALK_SKIP are the same. */

@@ -17,7 +17,14 @@ struct disk_meter_setup {
 };
 
 /* Call it before the workload runs. Returns a descriptor that is readable once the limit is passed,
- * or the meter has failed. The thread lasts as long as the process. */
+ * or the meter has failed. The thread lasts as long as the process, and so must the caller's arena.
+ */
 int disk_meter_start(const struct disk_meter_setup *setup);
-/* After that: 0 with the bytes added, or the meter's failure. */
+/* After that: 0 with the bytes added, or the meter's failure. The limit is passed if they exceed
+ * it. */
 int disk_meter_result(int meter, uint64_t *bytes);
+/* Asks for a measurement now, as when a process has exited. The descriptor then becomes readable
+ * whether or not the limit is passed. Requests that overlap may share one answer. */
+int disk_meter_request(int meter);
+/* Call it before a later process starts, so that what was copied in meanwhile counts as old. */
+int disk_meter_before_exec(int meter);

@@ -1,0 +1,206 @@
+#include "shared/census.h"
+
+#include <limits.h>
+#include <linux/kcmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/walk.h"
+#include "shared/inode.h"
+
+enum {
+    FILES_PER_PAUSE = 256
+};
+
+static int examine(int dir, const char *name, int flags, struct statx *file)
+{
+    return statx(dir, name, flags | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, LEDGER_STATX_MASK, file);
+}
+
+static bool is_over(const struct census *census)
+{
+    return census->ledger.certain > census->setup.limit;
+}
+
+static enum walk_next note(struct census *census, const struct statx *file, unsigned evidence)
+{
+    ledger_note(&census->ledger, file, evidence | LEDGER_FOUND);
+    if (++census->files % FILES_PER_PAUSE == 0)
+        census->pause(census);
+    return is_over(census) ? WALK_FAIL : WALK_ENTER;
+}
+
+static enum walk_next visit_place(void *owner, const struct walk_entry *entry)
+{
+    const mode_t readable = S_IRUSR | S_IXUSR;
+    struct census *census = owner;
+    struct statx file;
+    if (examine(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, &file) < 0)
+        return WALK_ENTER;
+    if (S_ISDIR(file.stx_mode) && (file.stx_mode & readable) != readable && geteuid() != 0 &&
+        nanoseconds(file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec) >= census->ledger.started_ns)
+        census->saw_unreadable = true;
+    return note(census, &file, 0);
+}
+
+static int walk_place(struct census *census, const struct place *place)
+{
+    struct statx top;
+    if (examine(place->fd, "", AT_EMPTY_PATH, &top) < 0)
+        return errno == ESTALE || errno == ENOENT ? 0 : fail_errno("examine a writable mount");
+    note(census, &top, 0);
+    return S_ISDIR(top.stx_mode) ? walk_tree(place->fd, WALK_SKIP_FORBIDDEN, visit_place, census)
+                                 : 0;
+}
+
+/* The layer's own folder lists only what was added, but a file's identity is the merged view's. */
+struct layer_walk {
+    struct census *census;
+    int rootfs, merged;
+};
+
+static enum walk_next visit_layer(void *owner, const struct walk_entry *entry)
+{
+    struct layer_walk *walk = owner;
+    if (entry->first) {
+        close_fd(&walk->merged);
+        int size = (int)(entry->path_size - strlen(entry->name));
+        char path[PATH_MAX];
+        if (entry->path_size + 2 < sizeof path) {
+            snprintf(path, sizeof path, "./%.*s", size, entry->path);
+            walk->merged = open_resolved(walk->rootfs, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+        }
+    }
+    /* A path too long to look up is the sandbox's work. */
+    bool deep = walk->merged < 0 && entry->path_size + 2 + NAME_MAX >= PATH_MAX;
+    struct statx file;
+    if (examine(deep ? entry->dir : walk->merged, entry->name, AT_SYMLINK_NOFOLLOW, &file) < 0)
+        return WALK_ENTER;
+    return note(walk->census, &file, deep ? LEDGER_WRITTEN : 0);
+}
+
+static int walk_layer(struct census *census)
+{
+    AUTO_CLOSE int upper = open(census->setup.upper, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int rootfs = open(census->setup.rootfs, O_PATH | O_CLOEXEC);
+    if (upper < 0 || rootfs < 0)
+        return fail_errno("open the root's own layer");
+    struct layer_walk walk = {census, rootfs, -1};
+    int result = walk_tree(upper, WALK_SKIP_FORBIDDEN, visit_layer, &walk);
+    close_fd(&walk.merged);
+    return result;
+}
+
+/* `link` is in /proc, and its own mode tells whether the file is open for writing. */
+static int note_held(struct census *census, int dir, const char *link, bool can_write)
+{
+    struct statx file;
+    struct stat mode;
+    if (examine(dir, link, 0, &file) < 0)
+        return -1;
+    EACH(place, census->places) {
+        if (place->mount != file.stx_mnt_id || !S_ISREG(file.stx_mode))
+            continue;
+        bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
+                      (mode.st_mode & S_IWUSR);
+        note(census, &file, writes ? LEDGER_WRITTEN : 0);
+        break;
+    }
+    return 0;
+}
+
+static enum walk_next visit_descriptor(void *owner, const struct walk_entry *entry)
+{
+    note_held(owner, entry->dir, entry->name, true);
+    return WALK_SKIP;
+}
+
+/* A line is "START-END rw-s OFFSET MAJOR:MINOR INODE PATH". */
+static void note_mapping(struct census *census, int process, const char *line)
+{
+    char *at, link[64];
+    unsigned long start = strtoul(line, &at, 16), end = strtoul(at + 1, &at, 16);
+    if (strlen(at) < sizeof " rw-s 0 0:0 0")
+        return;
+    bool shared = at[4] == 's';
+    if (!shared && !text_ends_with(line, " (deleted)\n"))
+        return;
+    snprintf(link, sizeof link, "map_files/%lx-%lx", start, end);
+    if (note_held(census, process, link, shared) == 0 || errno != EPERM)
+        return;
+    /* Only root may follow that link. */
+    (void)strtoul(at + 5, &at, 16);
+    unsigned long major = strtoul(at, &at, 16), minor = strtoul(at + 1, &at, 16);
+    ledger_keep(&census->ledger, makedev(major, minor), strtoul(at, NULL, 10));
+}
+
+/* Whatever fails here does so because the thread has ended. */
+static void scan_thread(struct census *census, pid_t thread)
+{
+    AUTO_CLOSE int process = open(arena_format("/proc/%d", thread), O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int descriptors = openat(process, "fd", O_PATH | O_CLOEXEC);
+    if (descriptors >= 0)
+        walk_tree(descriptors, WALK_SKIP_FORBIDDEN, visit_descriptor, census);
+    FILE *maps = fopen(arena_format("/proc/%d/maps", thread), "re");
+    if (!maps)
+        return;
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;)
+        note_mapping(census, process, line);
+    free(line);
+    fclose(maps);
+}
+
+struct thread_scan {
+    struct census *census;
+    pid_t last;
+};
+
+/* Threads nearly always share one table of descriptors, but they need not. */
+static enum walk_next visit_thread(void *owner, const struct walk_entry *entry)
+{
+    struct thread_scan *scan = owner;
+    pid_t thread = (pid_t)strtol(entry->name, NULL, 10);
+    if (!scan->last || syscall(SYS_kcmp, scan->last, thread, KCMP_FILES, 0, 0) != 0) {
+        scan_thread(scan->census, thread);
+        scan->last = thread;
+    }
+    return WALK_SKIP;
+}
+
+static void scan_processes(struct census *census)
+{
+    struct arena_block *mark = arena_mark();
+    int *pids = NULL;
+    size_t count = census->setup.pids(census->setup.owner, &pids);
+    for (size_t i = 0; i < count && !is_over(census); i++) {
+        AUTO_CLOSE int threads = open(arena_format("/proc/%d/task", pids[i]), O_PATH | O_CLOEXEC);
+        struct thread_scan scan = {census, 0};
+        if (threads >= 0)
+            walk_tree(threads, WALK_SKIP_FORBIDDEN, visit_thread, &scan);
+    }
+    arena_release(mark);
+}
+
+int census_take(struct census *census)
+{
+    bool layer = false;
+    int result = 0;
+    census->saw_unreadable = false;
+    EACH(place, census->places) {
+        layer |= place->on_layer;
+        if (result == 0 && !place->on_layer)
+            result = walk_place(census, place);
+    }
+    if (result == 0 && layer)
+        result = walk_layer(census);
+    /* Last, so that a write still under way when its file was found is not taken for another's. */
+    if (result == 0)
+        scan_processes(census);
+    return is_over(census) ? 0 : result;
+}

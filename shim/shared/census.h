@@ -1,0 +1,25 @@
+/* Finds every file that may be charged to a sandbox: those with names, and those that it holds. */
+#pragma once
+
+#include "shared/disk_meter.h"
+#include "shared/ledger.h"
+
+struct place {
+    int fd;
+    uint64_t mount;
+    bool on_layer; /* what is added to it lands in `upper` */
+    uint64_t used; /* of its filesystem, when last looked at */
+};
+
+struct census {
+    struct disk_meter_setup setup;
+    LIST(struct place) places;
+    struct ledger ledger;
+    bool saw_unreadable; /* without root: a new folder that could not be looked into */
+    /* Called every few hundred files. */
+    void (*pause)(struct census *census);
+    size_t files;
+};
+
+/* Notes all that it finds in the ledger. It may stop early once the limit is certainly passed. */
+int census_take(struct census *census);

@@ -1,0 +1,251 @@
+#include "shared/claims.h"
+
+#include <limits.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/fanotify.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "kernel/fanotify.h"
+#include "shared/inode.h"
+
+#ifndef FAN_REPORT_TARGET_FID
+#define FAN_REPORT_TARGET_FID 0x1000
+#endif
+
+enum {
+    MAX_CLAIMS = 3 << 17, /* 8 MB of table */
+    MAX_EVENTS_AT_ONCE = 1 << 20,
+    MAX_CLIMB = 64,
+    EVENT_BYTES = 16 << 10,
+    LARGEST_EVENT = 1024,
+};
+
+union handle {
+    struct file_handle head;
+    char bytes[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+};
+
+struct event {
+    bool moved;
+    const void *filesystem;
+    struct file_handle *dir;
+    const char *name;
+    const struct file_handle *file; /* NULL before Linux 5.17 */
+};
+
+static int handle_of(int dir, const char *name, union handle *handle)
+{
+    int mount;
+    handle->head.handle_bytes = MAX_HANDLE_SZ;
+    return name_to_handle_at(dir, name, &handle->head, &mount, AT_EMPTY_PATH);
+}
+
+static size_t handle_size(const struct file_handle *handle)
+{
+    return sizeof *handle + handle->handle_bytes;
+}
+
+/* An inode's number is soon used again; its handle is not. */
+static uint64_t file_key(const struct stat *dir, const union handle *file)
+{
+    return table_key(dir->st_dev, file, handle_size(&file->head));
+}
+
+/* Stands for one of the names of a file that has several. */
+static uint64_t name_key(const struct stat *dir, const char *name, const union handle *file)
+{
+    return table_key(file_key(dir, file) ^ table_key_of_inode(dir), name, strlen(name));
+}
+
+void claims_open(struct claims *claims)
+{
+    *claims = (struct claims){.group = -1};
+    if (geteuid() != 0)
+        return;
+    unsigned flags = FAN_REPORT_DFID_NAME;
+    claims->group = fanotify_open(flags | FAN_REPORT_FID | FAN_REPORT_TARGET_FID, O_RDONLY);
+    if (claims->group < 0 && errno == EINVAL)
+        claims->group = fanotify_open(flags, O_RDONLY);
+}
+
+static bool watch_tree(struct claims *claims, const char *path)
+{
+    AUTO_CLOSE int fd =
+        open_resolved(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    if (fd < 0)
+        return errno == ENOTDIR; /* a mounted file can hold nothing */
+    struct watched_tree tree;
+    struct statfs filesystem;
+    union handle handle;
+    if (fstat(fd, &tree.top) < 0 || fstatfs(fd, &filesystem) < 0 || handle_of(fd, "", &handle) < 0)
+        return false;
+    AUTO_CLOSE int by_handle = open_by_handle_at(fd, &handle.head, O_PATH | O_CLOEXEC);
+    if (by_handle < 0 || fanotify_mark(claims->group, FAN_MARK_ADD | FAN_MARK_FILESYSTEM,
+                                       FAN_CREATE | FAN_MOVED_TO | FAN_ONDIR, fd, NULL) < 0)
+        return false;
+    tree.filesystem = filesystem.f_fsid;
+    tree.fd = take_fd(&fd);
+    *LIST_ADD(&claims->trees) = tree;
+    return true;
+}
+
+bool claims_watch(struct claims *claims, const char *folder)
+{
+    if (claims->group < 0 || !watch_tree(claims, folder))
+        return false;
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return false;
+    bool watched = true;
+    struct mntent mount;
+    char line[8 * PATH_MAX];
+    while (watched && getmntent_r(mounts, &mount, line, sizeof line))
+        if (path_within(mount.mnt_dir, folder) && strcmp(mount.mnt_dir, folder) != 0)
+            watched = watch_tree(claims, mount.mnt_dir);
+    endmntent(mounts);
+    return watched;
+}
+
+/* The filesystem may hold the sandbox's scratch places too. In doubt, the answer is yes. */
+static bool lies_in(const struct watched_tree *tree, int dir)
+{
+    char path[3 * MAX_CLIMB + 2] = ".", *end = path + 1;
+    struct stat here, below = {0};
+    for (int climbed = 0; climbed < MAX_CLIMB; climbed++, below = here) {
+        if (fstatat(dir, path, &here, 0) < 0)
+            return errno != ENOENT;
+        if (same_inode(&here, &tree->top))
+            return true;
+        if (same_inode(&here, &below))
+            return false;
+        end = stpcpy(end, "/..");
+    }
+    return true;
+}
+
+static bool is_gone(void)
+{
+    return errno == ENOENT || errno == ESTALE || errno == ENOTDIR;
+}
+
+/* Looks at what has the name now. If that came later, it has a later event. False if unsure. */
+static bool claim_in(struct claims *claims, const struct watched_tree *tree,
+                     const struct event *event)
+{
+    AUTO_CLOSE int dir = open_by_handle_at(tree->fd, event->dir, O_PATH | O_CLOEXEC);
+    struct stat status, parent;
+    if (dir < 0 || fstatat(dir, event->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return is_gone();
+    if (S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && !event->moved) ||
+        !lies_in(tree, dir))
+        return true;
+
+    union handle handle;
+    AUTO_CLOSE int file = openat(dir, event->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status) < 0 || fstat(dir, &parent) < 0 ||
+        handle_of(file, "", &handle) < 0)
+        return is_gone();
+    if (event->file && (event->file->handle_bytes != handle.head.handle_bytes ||
+                        memcmp(event->file, &handle, handle_size(event->file)) != 0))
+        return true;
+    if (S_ISDIR(status.st_mode))
+        *table_add(&claims->moved, file_key(&status, &handle)) = changed_ns(&status);
+    else
+        table_add(&claims->made, status.st_nlink == 1 ? file_key(&parent, &handle)
+                                                      : name_key(&parent, event->name, &handle));
+    claims->news = true;
+    return claims->made.count + claims->moved.count < MAX_CLAIMS;
+}
+
+static bool take_event(struct claims *claims, char *record, size_t size)
+{
+    struct fanotify_event_metadata head; /* copied, since records are aligned to 4 bytes only */
+    memcpy(&head, record, sizeof head);
+    if (head.mask & FAN_Q_OVERFLOW)
+        return false;
+    if (head.pid == 0)
+        return true;
+
+    struct event event = {.moved = head.mask & FAN_MOVED_TO};
+    for (size_t at = head.metadata_len; at < size;) {
+        struct fanotify_event_info_fid *info = (void *)(record + at);
+        struct file_handle *handle = (void *)info->handle;
+        at += info->hdr.len;
+        if (info->hdr.info_type == FAN_EVENT_INFO_TYPE_FID) {
+            event.file = handle;
+        } else if (info->hdr.info_type == FAN_EVENT_INFO_TYPE_DFID_NAME) {
+            event.filesystem = &info->fsid;
+            event.dir = handle;
+            event.name = (const char *)handle + handle_size(handle);
+        }
+    }
+    bool placed = false;
+    EACH(tree, claims->trees) {
+        if (!event.dir || memcmp(event.filesystem, &tree->filesystem, sizeof(fsid_t)) != 0)
+            continue;
+        if (!claim_in(claims, tree, &event))
+            return false;
+        placed = true;
+    }
+    return placed;
+}
+
+static bool take_events(struct claims *claims)
+{
+    _Alignas(uint64_t) char records[EVENT_BYTES];
+    for (size_t taken = 0; taken < MAX_EVENTS_AT_ONCE;) {
+        ssize_t size = read(claims->group, records, sizeof records);
+        if (size < 0)
+            return errno == EAGAIN;
+        for (char *record = records; record < records + size; taken++) {
+            uint32_t record_size;
+            memcpy(&record_size, record, sizeof record_size);
+            if (!take_event(claims, record, record_size))
+                return false;
+            record += record_size;
+        }
+        if (size < EVENT_BYTES - LARGEST_EVENT)
+            return true;
+    }
+    return false;
+}
+
+void claims_update(struct claims *claims)
+{
+    if (claims->group < 0 || take_events(claims))
+        return;
+    close_fd(&claims->group);
+    claims_release(claims);
+}
+
+bool claims_made(const struct claims *claims, int dir, const char *name)
+{
+    union handle handle;
+    struct stat parent;
+    if (!claims->made.count || fstat(dir, &parent) < 0 || handle_of(dir, name, &handle) < 0)
+        return false;
+    return table_find(&claims->made, file_key(&parent, &handle)) ||
+           table_find(&claims->made, name_key(&parent, name, &handle));
+}
+
+uint64_t claims_moved_by(const struct claims *claims, int dir)
+{
+    union handle handle;
+    struct stat status;
+    if (!claims->moved.count || fstat(dir, &status) < 0 || handle_of(dir, "", &handle) < 0)
+        return 0;
+    const uint64_t *time = table_find(&claims->moved, file_key(&status, &handle));
+    return time ? *time : 0;
+}
+
+void claims_release(struct claims *claims)
+{
+    EACH(tree, claims->trees)
+        close_fd(&tree->fd);
+    table_free(&claims->made);
+    table_free(&claims->moved);
+}

@@ -1,0 +1,39 @@
+/*
+ * Which links, FIFOs and sockets the sandbox made or moved, and which folders it moved, as fanotify
+ * tells it. The kernel gives an event's pid as the reader's PID namespace sees it, even once the
+ * process is gone, so for the sweeper every pid but 0 is the sandbox's.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+#include <sys/vfs.h>
+
+#include "base/arena.h"
+#include "shared/table.h"
+
+/* A shared folder, or a mount inside one. */
+struct watched_tree {
+    int fd;
+    struct stat top;
+    fsid_t filesystem;
+};
+
+struct claims {
+    int group; /* readable when there are events; -1 if there is none, or events were lost */
+    LIST(struct watched_tree) trees;
+    struct table made;  /* keys alone */
+    struct table moved; /* for each folder, a time by which it had been moved */
+    bool news;          /* set by each claim; its reader clears it */
+};
+
+/* Without root there is no group, and nothing can be watched. */
+void claims_open(struct claims *claims);
+/* Whether every change under the folder will be seen. */
+bool claims_watch(struct claims *claims, const char *folder);
+/* Takes in the events so far. */
+void claims_update(struct claims *claims);
+bool claims_made(const struct claims *claims, int dir, const char *name);
+uint64_t claims_moved_by(const struct claims *claims, int dir); /* that time, or 0 */
+/* Closes all but the group, since closing that takes milliseconds. */
+void claims_release(struct claims *claims);

@@ -1,0 +1,400 @@
+/*
+ * Three sources, from cheap to dear. Marks on the sandbox's own mounts report the files that it
+ * writes. The filesystems' free space hints at what no mark reports: folders, links and mapped
+ * pages. When those two say that the limit may be passed, and now and then anyway, a census
+ * decides.
+ */
+#include "shared/disk_meter.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/fanotify.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "kernel/fanotify.h"
+#include "shared/census.h"
+#include "shared/inode.h"
+
+enum {
+    METER_BYTES = 1, /* from the thread */
+    METER_MEASURE,
+    METER_EXEC, /* carries the time */
+};
+
+enum {
+    FAST_WRITER_BYTES_PER_MS = 4 << 20, /* looks come sooner as the limit nears */
+    SHORTEST_LOOK_MS = 2,
+    LONGEST_BATCH_MS = 50,
+    LONGEST_BUSY_LOOK_MS = 250,
+    IDLE_LOOK_MS = 1000,
+    ROUTINE_CENSUS_MS = 500,
+    ROUTINE_REST = 50, /* times its own length between routine censuses */
+    BURST_MS = 2,      /* a routine census works this long and then rests */
+    BURST_REST_MS = 30,
+    EVENTS_PER_READ = 16,  /* each comes with a descriptor */
+    MAX_READS = 2048,      /* twice the kernel's queue */
+    SMALL_FILES = 1 << 16, /* it takes this many of others' small files to make up the limit */
+    STACK_BYTES = 256 << 10,
+};
+
+struct meter {
+    struct census census; /* first, so that its `pause` can find the meter */
+    int channel, group;
+    bool lost_events;
+    bool urgent;     /* the census under way must not rest */
+    bool asked;      /* a measurement is awaited */
+    bool resurvey;   /* others_until_ns has moved since the last census began */
+    uint64_t passed; /* the bytes that passed the limit, or 0 */
+    /* How much the fullest filesystem has grown, whoever wrote. Freeing takes nothing off. */
+    uint64_t growth, growth_at_census, growth_at_survey, total_at_survey;
+    uint64_t cpu_ns, cpu_at_census;
+    uint64_t batch_until_ms, burst_began_ms, rested_ms, census_took_ms, census_ended_ms;
+};
+
+static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
+{
+    return value < least ? least : value > most ? most : value;
+}
+
+static uint64_t excess(uint64_t value, uint64_t over)
+{
+    return value > over ? value - over : 0;
+}
+
+static void sample_filesystems(struct meter *meter)
+{
+    uint64_t most = 0;
+    EACH(place, meter->census.places) {
+        struct statfs space;
+        if (fstatfs(place->fd, &space) < 0)
+            continue;
+        uint64_t used = (space.f_blocks - space.f_bfree) * (uint64_t)space.f_frsize +
+                        (space.f_files - space.f_ffree) * LEDGER_BLOCK;
+        if (place->used && excess(used, place->used) > most)
+            most = used - place->used;
+        place->used = used;
+    }
+    meter->growth += most;
+    struct ledger *ledger = &meter->census.ledger;
+    ledger->unexplained = excess(meter->growth - meter->growth_at_survey,
+                                 excess(ledger->total, meter->total_at_survey));
+}
+
+static void take_event(struct meter *meter, const struct fanotify_event_metadata *event)
+{
+    AUTO_CLOSE int fd = event->fd;
+    struct statx file;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, LEDGER_STATX_MASK, &file) < 0) {
+        meter->lost_events = true;
+        return;
+    }
+    if (!meter->census.ledger.surveyed)
+        sample_filesystems(meter);
+    uint64_t bytes = ledger_note(&meter->census.ledger, &file, LEDGER_WRITTEN);
+    if (bytes > meter->census.setup.limit)
+        meter->passed = bytes;
+}
+
+static void take_events(struct meter *meter)
+{
+    struct fanotify_event_metadata events[EVENTS_PER_READ];
+    for (int reads = 0; meter->group >= 0 && reads < MAX_READS; reads++) {
+        ssize_t size = read(meter->group, events, sizeof events);
+        if (size < 0 && errno == EAGAIN)
+            return;
+        meter->lost_events |= size < 0;
+        for (ssize_t i = 0; i < size / (ssize_t)sizeof *events; i++)
+            take_event(meter, &events[i]);
+        if (size >= 0 && size < (ssize_t)sizeof events)
+            return;
+    }
+}
+
+static uint64_t at_most_added(const struct meter *meter)
+{
+    return meter->census.ledger.total + meter->growth - meter->growth_at_census;
+}
+
+static bool may_be_over(const struct meter *meter)
+{
+    return meter->lost_events || at_most_added(meter) > meter->census.setup.limit;
+}
+
+static uint64_t safe_wait_ms(const struct meter *meter, uint64_t longest)
+{
+    uint64_t room = excess(meter->census.setup.limit, at_most_added(meter));
+    return clamp(room / FAST_WRITER_BYTES_PER_MS, SHORTEST_LOOK_MS, longest);
+}
+
+static void answer(struct meter *meter, uint64_t bytes)
+{
+    meter->asked = false;
+    channel_send(meter->channel, METER_BYTES, &bytes, sizeof bytes, NULL, 0);
+}
+
+/* An estimate must not read as a verdict. */
+static void answer_within_limit(struct meter *meter)
+{
+    answer(meter, clamp(meter->census.ledger.total, 0, meter->census.setup.limit));
+}
+
+static void begin_survey(struct meter *meter, uint64_t time_ns)
+{
+    struct ledger *ledger = &meter->census.ledger;
+    ledger->others_until_ns = time_ns;
+    ledger->surveyed = false;
+    take_events(meter);
+    sample_filesystems(meter);
+    meter->growth_at_survey = meter->growth;
+    meter->total_at_survey = ledger->total;
+    meter->resurvey = true;
+}
+
+static void take_message(struct meter *meter)
+{
+    struct message message;
+    uint64_t time_ns;
+    if (channel_receive(meter->channel, &message) < 0)
+        meter->passed = UINT64_MAX; /* no one is listening, so stop */
+    else if (message.type == METER_MEASURE)
+        meter->asked = true;
+    else if (meter->group >= 0 && message_body(&message, &time_ns, sizeof time_ns) == 0)
+        begin_survey(meter, time_ns);
+}
+
+/* Waits that long at most, and brings the cheap sources up to date. */
+static void look(struct meter *meter, uint64_t wait_ms)
+{
+    uint64_t batch_ms = excess(meter->batch_until_ms, clock_monotonic_ms());
+    struct pollfd sources[] = {{meter->channel, POLLIN, 0},
+                               {batch_ms ? -1 : meter->group, POLLIN, 0}};
+    if (poll(sources, COUNT_OF(sources),
+             (int)(batch_ms && batch_ms < wait_ms ? batch_ms : wait_ms)) > 0 &&
+        sources[0].revents)
+        take_message(meter);
+    take_events(meter);
+    sample_filesystems(meter);
+    if (sources[1].revents)
+        meter->batch_until_ms = clock_monotonic_ms() + safe_wait_ms(meter, LONGEST_BATCH_MS);
+}
+
+static void pause_census(struct census *census)
+{
+    struct meter *meter = (struct meter *)census;
+    uint64_t now = clock_monotonic_ms();
+    if (now - meter->burst_began_ms < BURST_MS)
+        return;
+    for (uint64_t until = now + BURST_REST_MS, wait_ms = 0;;) {
+        look(meter, wait_ms);
+        if (meter->passed || may_be_over(meter) || meter->urgent)
+            break;
+        if (meter->asked)
+            answer_within_limit(meter);
+        if (!(wait_ms = excess(until, clock_monotonic_ms())))
+            break;
+    }
+    if (meter->passed)
+        census->ledger.certain = meter->passed; /* which ends the census */
+    meter->burst_began_ms = clock_monotonic_ms();
+    meter->rested_ms += meter->burst_began_ms - now;
+}
+
+static int take_census(struct meter *meter)
+{
+    struct census *census = &meter->census;
+    struct ledger *ledger = &census->ledger;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t began = meter->burst_began_ms = clock_monotonic_ms();
+    bool was_asked = meter->asked;
+    meter->urgent = may_be_over(meter);
+    meter->rested_ms = 0;
+    meter->growth_at_census = meter->growth;
+    meter->cpu_at_census = meter->cpu_ns;
+    ledger->blind = meter->group < 0 || meter->lost_events;
+    meter->lost_events = meter->resurvey = false;
+
+    ledger_begin_census(ledger, nanoseconds(now.tv_sec, now.tv_nsec));
+    if (census_take(census) < 0)
+        return -1;
+    take_events(meter);
+    if (ledger->certain > census->setup.limit)
+        meter->passed = ledger->certain;
+    else if (census->saw_unreadable && meter->growth > census->setup.limit)
+        meter->passed = meter->growth;
+    if (meter->passed)
+        return 0;
+    ledger_end_census(ledger);
+    ledger->surveyed = !meter->resurvey;
+    ledger->blind = meter->group < 0;
+    meter->census_ended_ms = clock_monotonic_ms();
+    meter->census_took_ms = meter->census_ended_ms - began - meter->rested_ms;
+    if (was_asked && meter->asked)
+        answer_within_limit(meter);
+    return 0;
+}
+
+/* UINT64_MAX when none is needed. */
+static uint64_t census_due_in_ms(const struct meter *meter)
+{
+    uint64_t rest = meter->census_took_ms;
+    if (meter->resurvey || meter->asked)
+        return 0;
+    if (meter->cpu_ns == meter->cpu_at_census && !meter->lost_events &&
+        meter->census.ledger.total <= meter->census.setup.limit)
+        return UINT64_MAX;
+    if (!may_be_over(meter))
+        rest = clamp(rest * ROUTINE_REST, ROUTINE_CENSUS_MS, UINT64_MAX);
+    return excess(meter->census_ended_ms + rest + 1, clock_monotonic_ms());
+}
+
+/* Only a census sees a file that was made sparse by its name. It takes no space, so is not worth a
+ * long one. */
+static bool answer_needs_census(const struct meter *meter)
+{
+    return may_be_over(meter) || (meter->census_took_ms <= BURST_MS &&
+                                  (meter->group < 0 || meter->census.ledger.total > 0));
+}
+
+static int measure_until_passed(struct meter *meter)
+{
+    const struct disk_meter_setup *setup = &meter->census.setup;
+    for (uint64_t wait_ms = SHORTEST_LOOK_MS; !meter->passed;) {
+        if (meter->asked && !answer_needs_census(meter))
+            answer_within_limit(meter);
+        uint64_t due_ms = census_due_in_ms(meter);
+        if (due_ms == 0 && take_census(meter) < 0)
+            return fail_within("measure disk use");
+        if (due_ms == 0)
+            continue;
+        look(meter, due_ms < wait_ms ? due_ms : wait_ms);
+        if (meter->asked)
+            continue;
+
+        struct arena_block *mark = arena_mark();
+        uint64_t cpu_ns = setup->cpu_ns(setup->owner);
+        arena_release(mark);
+        wait_ms = cpu_ns != meter->cpu_ns ? safe_wait_ms(meter, LONGEST_BUSY_LOOK_MS)
+                                          : clamp(2 * wait_ms, 0, IDLE_LOOK_MS);
+        meter->cpu_ns = cpu_ns;
+    }
+    return 0;
+}
+
+static void *run_meter(void *argument)
+{
+    struct meter *meter = argument;
+    take_events(meter);
+    int result = measure_until_passed(meter);
+    /* The outcome stands: say it now, and again whenever asked. */
+    for (;;) {
+        if (result < 0)
+            channel_send_failure(meter->channel);
+        else
+            answer(meter, meter->passed);
+        struct message message;
+        do
+            if (channel_receive(meter->channel, &message) < 0)
+                return NULL;
+        while (message.type != METER_MEASURE);
+    }
+}
+
+static int add_place(struct meter *meter, const char *path, const struct stat *layer)
+{
+    AUTO_CLOSE int fd = open_in_root(meter->census.setup.root, path, O_PATH);
+    struct statx top;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_MNT_ID, &top) < 0)
+        return fail_errno("measure disk use in %s", path);
+    bool is_folder = S_ISDIR(top.stx_mode);
+    if (meter->group >= 0 &&
+        fanotify_mark(meter->group, FAN_MARK_ADD | FAN_MARK_MOUNT, FAN_MODIFY | FAN_CLOSE_WRITE, fd,
+                      is_folder ? "." : arena_format("/proc/self/fd/%d", fd)) < 0)
+        close_fd(&meter->group);
+    *LIST_ADD(&meter->census.places) = (struct place){
+        .fd = take_fd(&fd),
+        .mount = top.stx_mnt_id,
+        .on_layer =
+            layer && is_folder && makedev(top.stx_dev_major, top.stx_dev_minor) == layer->st_dev,
+    };
+    return 0;
+}
+
+static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
+{
+    struct census *census = &meter->census;
+    census->setup = *setup;
+    census->pause = pause_census;
+    census->ledger.started_ns = census->ledger.others_until_ns = file_clock_ns();
+    census->ledger.small = clamp(setup->limit / SMALL_FILES, LEDGER_BLOCK, 1 << 20);
+    meter->resurvey = true;
+    meter->group = geteuid() == 0 ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK) : -1;
+
+    struct stat layer;
+    bool layered = setup->upper && setup->rootfs && stat(setup->rootfs, &layer) == 0 &&
+                   access(setup->upper, R_OK) == 0;
+    EACH(path, setup->places)
+        if (add_place(meter, *path, layered ? &layer : NULL) < 0)
+            return -1;
+    census->ledger.blind = meter->group < 0;
+    sample_filesystems(meter);
+    return 0;
+}
+
+static int start_thread(struct meter *meter)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    int cause = pthread_create(&thread, &attributes, run_meter, meter);
+    pthread_attr_destroy(&attributes);
+    errno = cause;
+    return cause ? fail_errno("start the disk meter") : 0;
+}
+
+int disk_meter_start(const struct disk_meter_setup *setup)
+{
+    int ends[2];
+    if (channel_pair(ends) < 0)
+        return -1;
+    AUTO_CLOSE int near_end = ends[0];
+    struct meter *meter = NEW(struct meter);
+    meter->channel = ends[1];
+    if (prepare(meter, setup) == 0 && start_thread(meter) == 0)
+        return take_fd(&near_end);
+    EACH(place, meter->census.places)
+        close_fd(&place->fd);
+    close_fd(&meter->group);
+    close_fd(&meter->channel);
+    return -1;
+}
+
+int disk_meter_before_exec(int meter)
+{
+    uint64_t now_ns = file_clock_ns();
+    return channel_send(meter, METER_EXEC, &now_ns, sizeof now_ns, NULL, 0);
+}
+
+int disk_meter_request(int meter)
+{
+    return channel_say(meter, METER_MEASURE);
+}
+
+int disk_meter_result(int meter, uint64_t *bytes)
+{
+    struct message message;
+    return channel_expect(meter, METER_BYTES, &message) < 0
+               ? -1
+               : message_body(&message, bytes, sizeof *bytes);
+}

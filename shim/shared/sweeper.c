@@ -1,0 +1,159 @@
+#include "shared/sweeper.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/loop.h"
+#include "base/process.h"
+#include "shared/sweep_note.h"
+
+#define SOCKET_NAME "sweeper"
+
+enum {
+    SWEEPER_WATCHING = 1, /* on the channel */
+    SWEEPER_SWEPT,        /* to whoever connects, which is the request */
+};
+
+enum {
+    BATCH_MS = 10, /* the whole filesystem's events come here, so take them in batches */
+    EXIT_WAIT_MS = 1000,
+    FIRST_ENCLOSED_PID = 2,
+};
+
+struct sweeper {
+    struct sweep sweep;
+    struct watch channel, requests, events;
+    bool abandoned;
+};
+
+static void on_channel(void *owner, short events)
+{
+    (void)events;
+    ((struct sweeper *)owner)->abandoned = true;
+}
+
+static void on_request(void *owner, short events)
+{
+    (void)events;
+    struct sweeper *sweeper = owner;
+    AUTO_CLOSE int request = accept4(sweeper->requests.fd, NULL, NULL, SOCK_CLOEXEC);
+    if (request < 0)
+        return;
+    struct arena_block *mark = arena_mark();
+    if (sweep_run(&sweeper->sweep) < 0)
+        channel_send_failure(request);
+    else
+        channel_say(request, SWEEPER_SWEPT);
+    arena_release(mark);
+    sweeper->events.fd = sweeper->sweep.claims.group;
+}
+
+static void on_events(void *owner, short events)
+{
+    struct sweeper *sweeper = owner;
+    claims_update(&sweeper->sweep.claims);
+    sweeper->events.fd = sweeper->sweep.claims.group;
+    sweeper->events.events = events ? 0 : POLLIN;
+    sweeper->events.due_ms = events ? clock_monotonic_ms() + BATCH_MS : 0;
+}
+
+static void serve(struct sweeper *sweeper, int channel, int listener)
+{
+    sweeper->channel = (struct watch){channel, POLLIN, 0, on_channel, sweeper};
+    sweeper->requests = (struct watch){listener, POLLIN, 0, on_request, sweeper};
+    sweeper->events = (struct watch){sweeper->sweep.claims.group, POLLIN, 0, on_events, sweeper};
+    struct loop loop = {0};
+    loop_add(&loop, &sweeper->events);
+    loop_add(&loop, &sweeper->requests);
+    loop_add(&loop, &sweeper->channel);
+    while (!sweeper->abandoned && loop_turn(&loop) == 0)
+        continue;
+}
+
+/* Nothing may run after the last sweep. Init has a moment to exit with its own status. */
+static void empty_enclosure(void)
+{
+    AUTO_CLOSE int init = process_open(FIRST_ENCLOSED_PID);
+    bool ended = init < 0 || process_ended(init, EXIT_WAIT_MS);
+    kill(-1, SIGKILL); /* for PID 1, that is all the others in its namespace */
+    if (!ended)
+        process_ended(init, EXIT_WAIT_MS);
+}
+
+static int detach(int channel, int state_dir)
+{
+    sigset_t all;
+    sigfillset(&all);
+    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 || chdir("/") < 0 ||
+        prctl(PR_SET_NAME, "agentsbx-sweep") < 0)
+        return fail_errno("start the sweeper");
+    const int keep[] = {channel, state_dir};
+    return detach_stdio() < 0 ? -1 : close_others(STDERR_FILENO + 1, keep, COUNT_OF(keep));
+}
+
+static _Noreturn void run_sweeper(const struct sweeper_setup *setup, int channel, bool encloses)
+{
+    struct sweeper sweeper = {.sweep.claims.group = -1};
+    int listener = -1, note = -1;
+    if (detach(channel, setup->state_dir) == 0) {
+        if (encloses)
+            claims_open(&sweeper.sweep.claims);
+        if (sweep_begin(&sweeper.sweep, setup) == 0)
+            listener = channel_listen(setup->state_dir, SOCKET_NAME);
+    }
+    if (listener < 0 || (note = sweep_note_write(setup->state_dir, &sweeper.sweep)) < 0) {
+        channel_send_failure(channel);
+        _exit(1);
+    }
+    channel_say(channel, SWEEPER_WATCHING);
+    serve(&sweeper, channel, listener);
+
+    if (encloses && getpid() == 1)
+        empty_enclosure();
+    int result = sweep_run(&sweeper.sweep);
+    sweep_end(&sweeper.sweep);
+    unlinkat(setup->state_dir, SOCKET_NAME, 0);
+    sweep_note_close(setup->state_dir, note, result);
+    _exit(0);
+}
+
+int sweeper_start(const struct sweeper_setup *setup, int *enclosure)
+{
+    int ends[2];
+    if (channel_pair(ends) < 0)
+        return -1;
+    AUTO_CLOSE int channel = ends[0], far_end = ends[1], pidfd = -1;
+    bool encloses = geteuid() == 0;
+    pid_t pid = process_fork(encloses ? CLONE_NEWPID : 0, -1, encloses ? &pidfd : NULL);
+    if (pid < 0)
+        return fail_errno("start the sweeper");
+    if (pid == 0)
+        run_sweeper(setup, far_end, encloses);
+    close_fd(&far_end);
+    if (channel_await(channel, SWEEPER_WATCHING) < 0)
+        return -1;
+    *enclosure = take_fd(&pidfd);
+    return take_fd(&channel);
+}
+
+int sweeper_request(int state_dir)
+{
+    return channel_connect(state_dir, SOCKET_NAME);
+}
+
+int sweeper_result(int request)
+{
+    return channel_await(request, SWEEPER_SWEPT);
+}
+
+int sweeper_finish(int state_dir, const char *id, const struct audit_settings *audit)
+{
+    return sweep_note_settle(state_dir, id, audit);
+}
