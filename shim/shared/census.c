@@ -19,17 +19,17 @@ enum {
 
 static int examine(int dir, const char *name, int flags, struct statx *file)
 {
-    return statx(dir, name, flags | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, LEDGER_STATX_MASK, file);
+    return statx(dir, name, flags | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, ACCOUNT_STATX_MASK, file);
 }
 
 static bool is_over(const struct census *census)
 {
-    return census->ledger.certain > census->setup.limit;
+    return census->account.certain > census->setup.limit;
 }
 
 static enum walk_next note(struct census *census, const struct statx *file, unsigned evidence)
 {
-    ledger_note(&census->ledger, file, evidence | LEDGER_FOUND);
+    account_note(&census->account, file, evidence | ACCOUNT_FOUND);
     if (++census->files % FILES_PER_PAUSE == 0)
         census->pause(census);
     return is_over(census) ? WALK_FAIL : WALK_ENTER;
@@ -43,7 +43,7 @@ static enum walk_next visit_place(void *owner, const struct walk_entry *entry)
     if (examine(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, &file) < 0)
         return WALK_ENTER;
     if (S_ISDIR(file.stx_mode) && (file.stx_mode & readable) != readable && geteuid() != 0 &&
-        nanoseconds(file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec) >= census->ledger.started_ns)
+        nanoseconds(file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec) >= census->account.started_ns)
         census->saw_unreadable = true;
     return note(census, &file, 0);
 }
@@ -81,7 +81,7 @@ static enum walk_next visit_layer(void *owner, const struct walk_entry *entry)
     struct statx file;
     if (examine(deep ? entry->dir : walk->merged, entry->name, AT_SYMLINK_NOFOLLOW, &file) < 0)
         return WALK_ENTER;
-    return note(walk->census, &file, deep ? LEDGER_WRITTEN : 0);
+    return note(walk->census, &file, deep ? ACCOUNT_WRITTEN : 0);
 }
 
 static int walk_layer(struct census *census)
@@ -108,7 +108,7 @@ static int note_held(struct census *census, int dir, const char *link, bool can_
             continue;
         bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
                       (mode.st_mode & S_IWUSR);
-        note(census, &file, writes ? LEDGER_WRITTEN : 0);
+        note(census, &file, writes ? ACCOUNT_WRITTEN : 0);
         break;
     }
     return 0;
@@ -136,7 +136,7 @@ static void note_mapping(struct census *census, int process, const char *line)
     /* Only root may follow that link. */
     (void)strtoul(at + 5, &at, 16);
     unsigned long major = strtoul(at, &at, 16), minor = strtoul(at + 1, &at, 16);
-    ledger_keep(&census->ledger, makedev(major, minor), strtoul(at, NULL, 10));
+    account_keep(&census->account, makedev(major, minor), strtoul(at, NULL, 10));
 }
 
 /* Whatever fails here does so because the thread has ended. */

@@ -1,8 +1,8 @@
 /* Finds every file that may be charged to a sandbox: those with names, and those that it holds. */
 #pragma once
 
+#include "shared/account.h"
 #include "shared/disk_meter.h"
-#include "shared/ledger.h"
 
 struct place {
     int fd;
@@ -14,12 +14,12 @@ struct place {
 struct census {
     struct disk_meter_setup setup;
     LIST(struct place) places;
-    struct ledger ledger;
+    struct account account;
     bool saw_unreadable; /* without root: a new folder that could not be looked into */
     /* Called every few hundred files. */
     void (*pause)(struct census *census);
     size_t files;
 };
 
-/* Notes all that it finds in the ledger. It may stop early once the limit is certainly passed. */
+/* Notes all that it finds in the account. It may stop early once the limit is certainly passed. */
 int census_take(struct census *census);

@@ -75,28 +75,28 @@ static void sample_filesystems(struct meter *meter)
         if (fstatfs(place->fd, &space) < 0)
             continue;
         uint64_t used = (space.f_blocks - space.f_bfree) * (uint64_t)space.f_frsize +
-                        (space.f_files - space.f_ffree) * LEDGER_BLOCK;
+                        (space.f_files - space.f_ffree) * ACCOUNT_BLOCK;
         if (place->used && excess(used, place->used) > most)
             most = used - place->used;
         place->used = used;
     }
     meter->growth += most;
-    struct ledger *ledger = &meter->census.ledger;
-    ledger->unexplained = excess(meter->growth - meter->growth_at_survey,
-                                 excess(ledger->total, meter->total_at_survey));
+    struct account *account = &meter->census.account;
+    account->unexplained = excess(meter->growth - meter->growth_at_survey,
+                                  excess(account->total, meter->total_at_survey));
 }
 
 static void take_event(struct meter *meter, const struct fanotify_event_metadata *event)
 {
     AUTO_CLOSE int fd = event->fd;
     struct statx file;
-    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, LEDGER_STATX_MASK, &file) < 0) {
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, ACCOUNT_STATX_MASK, &file) < 0) {
         meter->lost_events = true;
         return;
     }
-    if (!meter->census.ledger.surveyed)
+    if (!meter->census.account.surveyed)
         sample_filesystems(meter);
-    uint64_t bytes = ledger_note(&meter->census.ledger, &file, LEDGER_WRITTEN);
+    uint64_t bytes = account_note(&meter->census.account, &file, ACCOUNT_WRITTEN);
     if (bytes > meter->census.setup.limit)
         meter->passed = bytes;
 }
@@ -118,7 +118,7 @@ static void take_events(struct meter *meter)
 
 static uint64_t at_most_added(const struct meter *meter)
 {
-    return meter->census.ledger.total + meter->growth - meter->growth_at_census;
+    return meter->census.account.total + meter->growth - meter->growth_at_census;
 }
 
 static bool may_be_over(const struct meter *meter)
@@ -141,18 +141,18 @@ static void answer(struct meter *meter, uint64_t bytes)
 /* An estimate must not read as a verdict. */
 static void answer_within_limit(struct meter *meter)
 {
-    answer(meter, clamp(meter->census.ledger.total, 0, meter->census.setup.limit));
+    answer(meter, clamp(meter->census.account.total, 0, meter->census.setup.limit));
 }
 
 static void begin_survey(struct meter *meter, uint64_t time_ns)
 {
-    struct ledger *ledger = &meter->census.ledger;
-    ledger->others_until_ns = time_ns;
-    ledger->surveyed = false;
+    struct account *account = &meter->census.account;
+    account->others_until_ns = time_ns;
+    account->surveyed = false;
     take_events(meter);
     sample_filesystems(meter);
     meter->growth_at_survey = meter->growth;
-    meter->total_at_survey = ledger->total;
+    meter->total_at_survey = account->total;
     meter->resurvey = true;
 }
 
@@ -200,7 +200,7 @@ static void pause_census(struct census *census)
             break;
     }
     if (meter->passed)
-        census->ledger.certain = meter->passed; /* which ends the census */
+        census->account.certain = meter->passed; /* which ends the census */
     meter->burst_began_ms = clock_monotonic_ms();
     meter->rested_ms += meter->burst_began_ms - now;
 }
@@ -208,7 +208,7 @@ static void pause_census(struct census *census)
 static int take_census(struct meter *meter)
 {
     struct census *census = &meter->census;
-    struct ledger *ledger = &census->ledger;
+    struct account *account = &census->account;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     uint64_t began = meter->burst_began_ms = clock_monotonic_ms();
@@ -217,22 +217,22 @@ static int take_census(struct meter *meter)
     meter->rested_ms = 0;
     meter->growth_at_census = meter->growth;
     meter->cpu_at_census = meter->cpu_ns;
-    ledger->blind = meter->group < 0 || meter->lost_events;
+    account->blind = meter->group < 0 || meter->lost_events;
     meter->lost_events = meter->resurvey = false;
 
-    ledger_begin_census(ledger, nanoseconds(now.tv_sec, now.tv_nsec));
+    account_begin_census(account, nanoseconds(now.tv_sec, now.tv_nsec));
     if (census_take(census) < 0)
         return -1;
     take_events(meter);
-    if (ledger->certain > census->setup.limit)
-        meter->passed = ledger->certain;
+    if (account->certain > census->setup.limit)
+        meter->passed = account->certain;
     else if (census->saw_unreadable && meter->growth > census->setup.limit)
         meter->passed = meter->growth;
     if (meter->passed)
         return 0;
-    ledger_end_census(ledger);
-    ledger->surveyed = !meter->resurvey;
-    ledger->blind = meter->group < 0;
+    account_end_census(account);
+    account->surveyed = !meter->resurvey;
+    account->blind = meter->group < 0;
     meter->census_ended_ms = clock_monotonic_ms();
     meter->census_took_ms = meter->census_ended_ms - began - meter->rested_ms;
     if (was_asked && meter->asked)
@@ -247,7 +247,7 @@ static uint64_t census_due_in_ms(const struct meter *meter)
     if (meter->resurvey || meter->asked)
         return 0;
     if (meter->cpu_ns == meter->cpu_at_census && !meter->lost_events &&
-        meter->census.ledger.total <= meter->census.setup.limit)
+        meter->census.account.total <= meter->census.setup.limit)
         return UINT64_MAX;
     if (!may_be_over(meter))
         rest = clamp(rest * ROUTINE_REST, ROUTINE_CENSUS_MS, UINT64_MAX);
@@ -259,7 +259,7 @@ static uint64_t census_due_in_ms(const struct meter *meter)
 static bool answer_needs_census(const struct meter *meter)
 {
     return may_be_over(meter) || (meter->census_took_ms <= BURST_MS &&
-                                  (meter->group < 0 || meter->census.ledger.total > 0));
+                                  (meter->group < 0 || meter->census.account.total > 0));
 }
 
 static int measure_until_passed(struct meter *meter)
@@ -331,8 +331,8 @@ static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
     struct census *census = &meter->census;
     census->setup = *setup;
     census->pause = pause_census;
-    census->ledger.started_ns = census->ledger.others_until_ns = file_clock_ns();
-    census->ledger.small = clamp(setup->limit / SMALL_FILES, LEDGER_BLOCK, 1 << 20);
+    census->account.started_ns = census->account.others_until_ns = file_clock_ns();
+    census->account.small = clamp(setup->limit / SMALL_FILES, ACCOUNT_BLOCK, 1 << 20);
     meter->resurvey = true;
     meter->group = geteuid() == 0 ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK) : -1;
 
@@ -342,7 +342,7 @@ static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
     EACH(path, setup->places)
         if (add_place(meter, *path, layered ? &layer : NULL) < 0)
             return -1;
-    census->ledger.blind = meter->group < 0;
+    census->account.blind = meter->group < 0;
     sample_filesystems(meter);
     return 0;
 }

@@ -7,16 +7,16 @@
 #include "shared/table.h"
 
 enum {
-    LEDGER_BLOCK = 4096, /* sizes are rounded up to this, and nothing costs less */
-    LEDGER_STATX_MASK = STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID,
+    ACCOUNT_BLOCK = 4096, /* sizes are rounded up to this, and nothing costs less */
+    ACCOUNT_STATX_MASK = STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID,
 };
 
-enum ledger_evidence {
-    LEDGER_WRITTEN = 1, /* the sandbox wrote to it, or has it open for writing */
-    LEDGER_FOUND = 2,   /* a census came upon it */
+enum account_evidence {
+    ACCOUNT_WRITTEN = 1, /* the sandbox wrote to it, or has it open for writing */
+    ACCOUNT_FOUND = 2,   /* a census came upon it */
 };
 
-struct ledger {
+struct account {
     /* Set by the owner. */
     uint64_t started_ns;
     uint64_t others_until_ns; /* a file born before this that has no entry is not the sandbox's */
@@ -35,9 +35,9 @@ struct ledger {
 };
 
 /* Returns what the file counts for. */
-uint64_t ledger_note(struct ledger *ledger, const struct statx *file, unsigned evidence);
+uint64_t account_note(struct account *account, const struct statx *file, unsigned evidence);
 /* For a file that is known to exist but cannot be examined. */
-void ledger_keep(struct ledger *ledger, dev_t device, ino_t inode);
-void ledger_begin_census(struct ledger *ledger, uint64_t now_ns);
+void account_keep(struct account *account, dev_t device, ino_t inode);
+void account_begin_census(struct account *account, uint64_t now_ns);
 /* What was not noted since the beginning is gone. Every write until now must have been noted. */
-void ledger_end_census(struct ledger *ledger);
+void account_end_census(struct account *account);
