@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -39,6 +40,7 @@ static int leave_supervisor(const struct egress_setup *setup, int channel)
     sigfillset(&all);
     if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0)
         return fail_errno("leave the caller's session");
+    prctl(PR_SET_NAME, "agentsbx-proxy");
     /* Under `sandbox` this is the user's own environment, keys and all. */
     for (char **entry = environ; entry && *entry; entry++)
         explicit_bzero(*entry, strlen(*entry));
