@@ -153,14 +153,15 @@ static int drop_all_with_helper(const struct egress_setup *setup, bool is_root)
     if (helper < 0)
         return fail_errno("fork");
     struct message message;
-    int result = drop_privileges(is_root);
-    if (result == 0) {
+    int listener = -1;
+    if (drop_privileges(is_root) == 0) {
         channel_say(channel, PROXY_UNPRIVILEGED); /* if the helper failed, its answer says why */
-        result = channel_expect(channel, PROXY_LISTENER, &message);
+        if (channel_expect(channel, PROXY_LISTENER, &message) == 0)
+            listener = message.fds[0];
     }
     close_fd(&channel);
     waitpid(helper, NULL, 0);
-    return result < 0 ? -1 : message.fds[0];
+    return listener;
 }
 
 int proxy_confine(const struct egress_setup *setup, int channel)

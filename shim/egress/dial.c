@@ -27,6 +27,9 @@ static struct in6_addr address_of(const struct addrinfo *answer)
 static int resolve(allowlist rules, const struct destination *destination, struct addresses *out,
                    enum dial_failure *failure)
 {
+    /* Under a *.domain rule, the names themselves can carry data out. */
+    if (meter_charge(NULL, SENT, strlen(destination->host)) < 0)
+        return -1;
     struct addrinfo wanted = {.ai_socktype = SOCK_STREAM}, *answers;
     int error = getaddrinfo(destination->host, NULL, &wanted, &answers);
     if (error) {

@@ -85,10 +85,10 @@ int meter_charge(struct entry *entry, enum direction direction, size_t size)
     pthread_mutex_lock(&lock);
     cap->reached |= size > cap->left;
     int result = check(cap);
-    if (result == 0) {
+    if (result == 0)
         cap->left -= size;
+    if (result == 0 && entry)
         *(direction == SENT ? &entry->event.sent : &entry->event.received) += size;
-    }
     pthread_mutex_unlock(&lock);
     return result;
 }

@@ -37,7 +37,10 @@ void meter_open(struct entry *entry, const struct destination *destination);
 void meter_set_address(struct entry *entry, const struct in6_addr *address);
 /* Fails once either of the policy's caps has been reached. */
 int meter_check_caps(void);
-/* Counts bytes before they are passed on. Fails, and counts none, if they would exceed a cap. */
+/*
+ * Counts bytes before they are passed on. Fails, and counts none, if they would exceed a cap.
+ * `entry` is NULL for bytes that go to no server.
+ */
 int meter_charge(struct entry *entry, enum direction direction, size_t size);
 /* Reports the entry if it is open. `refusal` is NULL if it was allowed. */
 void meter_close(struct entry *entry, const char *refusal, bool unlisted);

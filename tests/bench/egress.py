@@ -86,11 +86,11 @@ class Client:
             return (time.perf_counter() - start) * 1e3
 
     def open_at_once_ms(self) -> float:
+        start = time.perf_counter()
         with contextlib.ExitStack() as held:
-            start = time.perf_counter()
             for _ in range(AT_ONCE):
                 held.enter_context(self.connect())
-            return (time.perf_counter() - start) * 1e3
+        return (time.perf_counter() - start) * 1e3
 
     def measure(self) -> list[float]:
         return [

@@ -340,6 +340,13 @@ def test_sent_bytes_are_capped(proxied, internet):
     assert sum(record["sent"] for record in sandbox.end()) <= 1 << 10
 
 
+def test_looked_up_names_count_as_sent(proxied, internet):
+    sandbox = proxied("*.files.test:80", max_sent=100)
+    first, second = (f"{letter * 60}.files.test" for letter in "ab")
+    assert [sandbox.get(f"http://{name}/")[0] for name in (first, second)] == [502, 403]
+    assert set(internet.looked_up) == {first}
+
+
 def test_headers_and_connections_are_bounded(proxied):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
