@@ -88,21 +88,15 @@ static int write_one(const char *folder, const struct setting *setting)
     return fail("cannot apply the limit %s: this host's cgroups do not offer it", setting->file);
 }
 
-/* These rank a group among its siblings, and a wrapped group has none. */
-static bool is_relative(const struct setting *setting)
-{
-    return strstr(setting->file, "weight") ||
-           TEXT_IS_ONE_OF(setting->file, "cpu.shares", "cpu.idle", "memory.low", "memory.min");
-}
-
+/* A wrapper gets the settings too, since it is what competes with the sandbox's neighbours. A
+ * scope gets them from systemd. */
 static int apply(const struct cgroups *cgroups, const struct setting *setting)
 {
     const char *folder = folder_of(cgroups, setting_controller(setting));
     if (write_one(folder, setting) < 0)
         return -1;
-    return folder && cgroups->wrapped && is_relative(setting)
-               ? write_one(path_parent(folder), setting)
-               : 0;
+    return folder && cgroups->wrapped && !cgroups->unit ? write_one(path_parent(folder), setting)
+                                                        : 0;
 }
 
 /*

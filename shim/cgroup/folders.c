@@ -48,7 +48,7 @@ const char *folder_of(const struct cgroups *cgroups, const char *controller)
 
 const char *folder_of_members(const struct cgroups *cgroups)
 {
-    if (cgroups->unified || !cgroups->v1.count)
+    if (cgroups->unified || !cgroups->v1.items)
         return cgroups->unified;
     const char *freezer = folder_v1(cgroups, "freezer");
     return freezer ? freezer : cgroups->v1.items[0].path;

@@ -12,17 +12,15 @@
 #include "cgroup/systemd.h"
 
 /* A v1 cpuset admits no process until it has CPUs and memory nodes, nor does one below it. */
-static int inherit_cpuset(const char *folder, const char *file)
+static int inherit_cpuset(const char *folder, const char *file, struct folder_text *value)
 {
-    struct folder_text content;
-    if (*folder_read(folder, file, &content) > '\n')
-        return 0;
-    const char *parent = path_parent(folder);
-    if (!*content.text)
+    if (!*folder_read(folder, file, value))
         return fail("cannot read %s in the cgroup %s", file, folder);
-    if (inherit_cpuset(parent, file) < 0)
-        return -1;
-    return folder_write(folder, file, folder_read(parent, file, &content));
+    if (!text_equal(value->text, "\n"))
+        return 0;
+    return inherit_cpuset(path_parent(folder), file, value) < 0
+               ? -1
+               : folder_write(folder, file, value->text);
 }
 
 /* Clears *fresh if the folder was there already. */
@@ -43,9 +41,11 @@ static int make_v1_folders(const struct cgroups *cgroups, bool *fresh)
         if (make_folder(folder->path, fresh) < 0)
             return -1;
     const char *cpuset = folder_v1(cgroups, "cpuset");
-    if (!cpuset)
-        return 0;
-    return inherit_cpuset(cpuset, "cpuset.cpus") < 0 ? -1 : inherit_cpuset(cpuset, "cpuset.mems");
+    struct folder_text value;
+    if (cpuset && (inherit_cpuset(cpuset, "cpuset.cpus", &value) < 0 ||
+                   inherit_cpuset(cpuset, "cpuset.mems", &value) < 0))
+        return -1;
+    return 0;
 }
 
 static int open_birthplace(const char *unified, int *born_in)

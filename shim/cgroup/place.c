@@ -165,6 +165,18 @@ static int add_folder(const struct hierarchy *tree, const char *base, const char
     return 0;
 }
 
+static bool is_v2(const struct cgroup_host *host)
+{
+    return host->trees.count == 1 && !host->trees.items[0].controllers;
+}
+
+/* Whether the group would lie directly in a slice, the root or the caller's included. */
+static bool lies_in_slice(const char *path)
+{
+    const char *parent = path_parent(path_clean(path));
+    return text_equal(parent, "/") || text_ends_with(parent, ".slice");
+}
+
 /* The path within each hierarchy, or NULL. */
 static const char *choose_path(const struct cgroup_host *host, enum cgroup_driver driver,
                                const char *path, const char *id, struct cgroups *out)
@@ -172,8 +184,9 @@ static const char *choose_path(const struct cgroup_host *host, enum cgroup_drive
     if (path && check_path(path) < 0)
         return NULL;
     if (driver != CGROUP_SYSTEMD) {
-        out->wrapped = !path && host->runs_systemd;
-        return path ? path : default_name(id);
+        path = path ? path : default_name(id);
+        out->wrapped = host->runs_systemd && is_v2(host) && lies_in_slice(path);
+        return path;
     }
     if (!host->is_root || !host->runs_systemd) {
         error_set(0, "the systemd cgroup driver needs root, and a host that runs systemd");
@@ -190,7 +203,7 @@ int place_groups(const struct cgroup_host *host, enum cgroup_driver driver, cons
     *out = placed;
     bool standalone = driver == CGROUP_STANDALONE;
     bool optional = standalone && !host->is_root;
-    bool v2 = host->trees.count == 1 && !host->trees.items[0].controllers;
+    bool v2 = is_v2(host);
     path = choose_path(host, driver, path && *path ? path : NULL, id, &placed);
     if (!path)
         return -1;

@@ -207,8 +207,10 @@ static int add_v2_memory(struct table *table, const struct memory_resources *mem
 static double binary_logarithm(double x)
 {
     double result = 0;
-    for (int doublings = 0; x >= 2; x /= 2)
-        result = ++doublings;
+    while (x >= 2) {
+        x /= 2;
+        result += 1;
+    }
     double bit = 1;
     for (int i = 0; i < 48; i++) {
         bit /= 2;

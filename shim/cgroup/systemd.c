@@ -71,11 +71,12 @@ static void add_bandwidth(unit_properties *list, const char *quota_text, const c
 unit_properties systemd_properties(settings list)
 {
     static const struct pair names[] = {
-        {"memory.max", "MemoryMax"}, {"memory.limit_in_bytes", "MemoryMax"},
-        {"memory.low", "MemoryLow"}, {"memory.swap.max", "MemorySwapMax"},
-        {"memory.min", "MemoryMin"}, {"memory.high", "MemoryHigh"},
-        {"cpu.weight", "CPUWeight"}, {"cpu.shares", "CPUShares"},
-        {"pids.max", "TasksMax"},    {"io.weight", "IOWeight"},
+        {"memory.max", "MemoryMax"},       {"memory.limit_in_bytes", "MemoryMax"},
+        {"memory.low", "MemoryLow"},       {"memory.swap.max", "MemorySwapMax"},
+        {"memory.min", "MemoryMin"},       {"memory.high", "MemoryHigh"},
+        {"cpu.weight", "CPUWeight"},       {"cpu.shares", "CPUShares"},
+        {"pids.max", "TasksMax"},          {"io.weight", "IOWeight"},
+        {"blkio.weight", "BlockIOWeight"},
     };
     unit_properties properties = {0};
     const char *v1_period = NULL;
