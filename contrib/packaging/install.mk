@@ -11,7 +11,7 @@ LINKED_POLICIES := default strict packages
 .PHONY: install uninstall deb
 
 # The binary is renamed into place, so a sandbox that starts meanwhile finds the old or the new one.
-install: $(BIN)
+define install_files
 	install -D -m 755 $(BIN) "$(DESTDIR)$(BINDIR)/.agentsbx.new"
 	mv -f "$(DESTDIR)$(BINDIR)/.agentsbx.new" "$(DESTDIR)$(BINDIR)/agentsbx"
 	for name in $(LINKED_POLICIES); do ln -sfn agentsbx "$(DESTDIR)$(BINDIR)/agentsbx-$$name" || exit; done
@@ -20,6 +20,10 @@ install: $(BIN)
 	install -D -m 644 $(PACKAGING)/completion/agentsbx.bash "$(DESTDIR)$(DATADIR)/bash-completion/completions/agentsbx"
 	install -D -m 644 $(PACKAGING)/completion/agentsbx.zsh "$(DESTDIR)$(ZSHDIR)/_agentsbx"
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/agentsbx" $(wildcard README.md docs/*.md)
+endef
+
+install: $(BIN)
+	$(install_files)
 
 # This takes the links that `agentsbx setup --policy` made too. Policies and logs stay.
 uninstall:
@@ -31,8 +35,10 @@ uninstall:
 
 DEB_STAGE = $(abspath $(BUILD))/deb
 
+deb: override DESTDIR = $(DEB_STAGE)/debian/agentsbx
+deb: override PREFIX = /usr
+deb: override ZSHDIR = /usr/share/zsh/vendor-completions
 deb: $(BIN)
 	rm -rf "$(DEB_STAGE)"
-	$(MAKE) --no-print-directory install DESTDIR="$(DEB_STAGE)/debian/agentsbx" PREFIX=/usr \
-		ZSHDIR=/usr/share/zsh/vendor-completions
+	$(install_files)
 	$(PACKAGING)/deb/build "$(DEB_STAGE)" $(VERSION) "$(abspath $(BUILD))"

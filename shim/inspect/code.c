@@ -87,7 +87,8 @@ static const char *hide_url_credentials(const char *text)
     AUTO_BUFFER struct buffer out = {0};
     for (const char *start, *end; (start = find_url_credentials(text, &end)); text = end)
         buffer_format(&out, "%.*s" MASKED, (int)(start - text), text);
-    return out.size ? arena_format("%s%s", out.data, text) : text;
+    buffer_add_text(&out, text);
+    return arena_copy(out.data, out.size);
 }
 
 /* NULL if the masks could not be applied. */
@@ -119,8 +120,9 @@ static const char *without_secrets(struct masker *masker, const char *previous, 
     const char *secret = find_named_secret(text);
     bool login = TEXT_IS_ONE_OF(previous, "-u", "--user", "--proxy-user") ||
                  text_after(arg, "--user=") || text_after(arg, "-u");
-    if (login && strchr(text, ':'))
-        secret = strchr(text, ':') + 1;
+    const char *colon = login ? strchr(text, ':') : NULL;
+    if (colon && (!secret || colon < secret))
+        secret = colon + 1;
     text = apply_masks(masker, secret ? replace_from(text, secret, MASKED) : text);
     return text ? text : hashed(arg, strlen(arg));
 }
@@ -134,7 +136,7 @@ static const char *guess_code(const char *previous, const char *arg)
         if (rest && *rest == '=')
             return rest + 1;
     }
-    if (text_among(previous, options) || text_equal(previous, "eval") || strchr(arg, '\n'))
+    if (strchr(arg, '\n') || text_among(previous, options) || text_equal(previous, "eval"))
         return arg;
     if (!strpbrk(arg, " \t;("))
         return NULL;

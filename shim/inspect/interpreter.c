@@ -13,7 +13,7 @@ static const struct interpreter {
     const char *valued;   /* takes another value, attached or as the next argument */
     const char *attached; /* takes the rest of its argument */
     const char *no_code;  /* what runs is not on the command line */
-    const char *harmless; /* cannot make other code run */
+    const char *harmless; /* cannot make other code run; NULL if we cannot vouch for it at all */
     const char *long_code, *long_harmless;
     bool shell;           /* has +x options, and -s for standard input */
     bool code_is_last;    /* what follows the code is its arguments */
@@ -24,17 +24,19 @@ static const struct interpreter {
     {"ipython ", .code = "c", .no_code = "mVh", .code_is_last = true},
     {"sh bash dash ash zsh ksh mksh ", .switches = "c", .valued = "oO", .harmless = "efuvx",
      .long_harmless = "norc noprofile posix ", .shell = true, .code_is_last = true},
-    {"node nodejs bun tsx ts-node ", .switches = "ep", .valued = "rC", .no_code = "vh",
+    {"bun tsx ts-node ", .switches = "ep", .valued = "r", .no_code = "vh",
+     .long_code = "eval print "},
+    {"node nodejs ", .switches = "ep", .valued = "rC", .no_code = "vh", .harmless = "",
      .long_code = "eval print ", .long_harmless = "no-warnings input-type "},
     {"perl ", .code = "eE", .valued = "I", .attached = "CDFMVdimx", .no_code = "vh",
      .harmless = "TWlw"},
     {"ruby ", .code = "e", .valued = "CEIr", .attached = "FWix", .no_code = "h", .harmless = "lw"},
-    {"php ", .code = "rBRE", .valued = "cdzt", .no_code = "vhimS", .harmless = "fnq",
+    {"php ", .code = "rBRE", .valued = "cdzt", .no_code = "vhimS", .harmless = "nq",
      .long_code = "run "},
-    {"lua luajit ", .code = "e", .valued = "lj", .harmless = "EW"},
-    {"Rscript R ", .code = "e", .long_harmless = "vanilla "},
-    {"julia ", .code = "eE", .valued = "JLOpt", .no_code = "vh", .harmless = "q",
-     .long_code = "eval print ", .code_is_last = true},
+    {"lua luajit ", .code = "e", .valued = "lj"},
+    {"Rscript R ", .code = "e"},
+    {"julia ", .code = "eE", .valued = "JLOpt", .no_code = "vh", .long_code = "eval print ",
+     .code_is_last = true},
     {"awk gawk mawk ", .code = "e", .valued = "FWilv", .long_code = "source ",
      .operand_is_code = true},
 };
@@ -188,10 +190,10 @@ bool interpreter_read(strings args, size_t first, struct invocation *out)
     } else if (!out->place.text) {
         out->place.source = CODE_STDIN;
     }
-    /* `node inspect FILE` and `bun run FILE` name a command, not a script. */
+    /* `node inspect FILE` names a command, not a script. */
     reader.doubtful |= out->place.source == CODE_SCRIPT && reader.interpreter->switches &&
                        !reader.interpreter->shell && !strpbrk(out->place.text, "./");
-    out->place.alone = first == 0 && !reader.doubtful;
+    out->place.alone = first == 0 && reader.interpreter->harmless && !reader.doubtful;
     return true;
 }
 

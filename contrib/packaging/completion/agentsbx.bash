@@ -20,7 +20,10 @@ _agentsbx_options() {
         ;;
     setup) echo --policy= --config= --dry-run --remove ;;
     doctor) echo --policy= ;;
-    audit) echo --json --follow ;;
+    audit)
+        echo --json --follow --since= --until= --id= --session= --image= --container= --pod= \
+            --namespace= --event= --reason= --failed --tail= --head=
+        ;;
     create) echo --bundle= --pid-file= --console-socket= ;;
     run) echo --bundle= --pid-file= --console-socket= --detach ;;
     exec) echo --process= --pid-file= --console-socket= --detach --tty --cwd= --env= --user= ;;
