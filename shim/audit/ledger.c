@@ -121,10 +121,10 @@ int ledger_open(int admission_dir, const char *session)
 /* Notes that an open entry's run is alive, or charges it as crashed. */
 static int check_on(int ledger, size_t index, struct entry *entry, uint64_t now)
 {
+    if (now - entry->alive_ms < 1000) /* spares a burst of starts the same questions */
+        return 0;
     if (lock_find(ledger, place_of(index), 1) < 0)
         return settle(ledger, index, entry, entry->alive_ms + CRASH_CHARGE_MS, now);
-    if (now - entry->alive_ms < 1000)
-        return 0;
     entry->alive_ms = now;
     return store(ledger, entry, sizeof *entry, place_of(index));
 }
