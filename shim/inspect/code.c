@@ -109,6 +109,13 @@ static const char *replace_from(const char *text, const char *at, const char *re
     return arena_format("%.*s%s", (int)(at - text), text, replacement);
 }
 
+static const char *without_code(const char *arg, const char *code)
+{
+    if (code - arg > MAX_WORD)
+        return hashed(arg, strlen(arg));
+    return replace_from(arg, code, hashed(code, strlen(code)));
+}
+
 static const char *without_secrets(struct masker *masker, const char *previous, const char *arg)
 {
     if (previous[0] == '-' && !strchr(previous, '=') && !text_after(arg, "--") &&
@@ -173,10 +180,8 @@ strings args_for_log(strings args, mask_list masks)
         const char *arg = args.items[i];
         const char *previous = i ? args.items[i - 1] : "";
         const char *start = code[i] ? code[i] : guess_code(previous, arg);
-        if (start && start - arg > MAX_WORD)
-            start = arg;
-        strings_add(&logged, start ? replace_from(arg, start, hashed(start, strlen(start)))
-                                   : without_secrets(masker, previous, arg));
+        strings_add(&logged,
+                    start ? without_code(arg, start) : without_secrets(masker, previous, arg));
         bytes += strlen(logged.items[i]);
     }
     AUTO_BUFFER struct buffer rest = {0};
