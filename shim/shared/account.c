@@ -86,8 +86,7 @@ static uint64_t former_size(struct account *account, const struct statx *file,
 /* Fills in an entry for a file that has none, and says whether it needs one. */
 static bool admit(struct account *account, const struct statx *file, struct entry *entry)
 {
-    bool changed =
-        nanoseconds(file->stx_ctime.tv_sec, file->stx_ctime.tv_nsec) >= account->started_ns;
+    bool changed = timestamp_ns(file->stx_ctime) >= account->started_ns;
     entry->own = entry->own || was_forgotten(account, entry->born_ns) ||
                  (changed && !is_watched(account, file));
     if (entry->own || entry->size > account->small || !entry->born_ns) {
@@ -121,7 +120,7 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
         .own = evidence & ACCOUNT_WRITTEN,
     };
     if (file->stx_mask & STATX_BTIME)
-        seen.born_ns = nanoseconds(file->stx_btime.tv_sec, file->stx_btime.tv_nsec);
+        seen.born_ns = timestamp_ns(file->stx_btime);
 
     struct entry *entry = find(account, seen.key);
     uint64_t before = entry ? charge(entry) : 0;

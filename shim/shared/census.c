@@ -2,11 +2,15 @@
 
 #include <limits.h>
 #include <linux/kcmp.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fanotify.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -35,26 +39,78 @@ static enum walk_next note(struct census *census, const struct statx *file, unsi
     return is_over(census) ? WALK_FAIL : WALK_ENTER;
 }
 
+struct place *census_add_place(struct census *census, int fd, struct statx *top)
+{
+    if (fd < 0 || examine(fd, "", AT_EMPTY_PATH, top) < 0) {
+        close_fd(&fd);
+        return NULL;
+    }
+    const char *path = S_ISDIR(top->stx_mode) ? "." : arena_format("/proc/self/fd/%d", fd);
+    if (census->group >= 0 && fanotify_mark(census->group, FAN_MARK_ADD | FAN_MARK_MOUNT,
+                                            FAN_MODIFY | FAN_CLOSE_WRITE, fd, path) < 0)
+        close_fd(&census->group);
+    census->account.blind |= census->group < 0;
+    struct place *place = LIST_ADD(&census->places);
+    *place = (struct place){.fd = fd, .mount = top->stx_mnt_id};
+    return place;
+}
+
+static bool is_place(const struct census *census, uint64_t mount)
+{
+    EACH(place, census->places)
+        if (place->mount == mount)
+            return true;
+    return false;
+}
+
+/* A writable mount inside a place is one too, unless it is memory. */
+static void add_inner_mount(struct census *census, const struct walk_entry *entry)
+{
+    AUTO_CLOSE int fd = openat(entry->dir, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct statfs inner, outer;
+    struct statx top;
+    if (fd < 0 || fstatfs(fd, &inner) < 0 || fstatfs(entry->dir, &outer) < 0 ||
+        (inner.f_flags & ST_RDONLY) || (inner.f_type == TMPFS_MAGIC && outer.f_type != TMPFS_MAGIC))
+        return;
+    struct place *place = census_add_place(census, take_fd(&fd), &top);
+    if (place)
+        place->unwatched = true;
+}
+
+struct place_walk {
+    struct census *census;
+    struct place place;
+};
+
 static enum walk_next visit_place(void *owner, const struct walk_entry *entry)
 {
     const mode_t readable = S_IRUSR | S_IXUSR;
-    struct census *census = owner;
+    const struct place_walk *walk = owner;
+    struct census *census = walk->census;
     struct statx file;
     if (examine(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, &file) < 0)
         return WALK_ENTER;
-    if (S_ISDIR(file.stx_mode) && (file.stx_mode & readable) != readable && geteuid() != 0 &&
-        nanoseconds(file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec) >= census->account.started_ns)
+    if (file.stx_mnt_id != walk->place.mount) {
+        if (!is_place(census, file.stx_mnt_id))
+            add_inner_mount(census, entry);
+        return WALK_SKIP;
+    }
+    bool changed = timestamp_ns(file.stx_ctime) >= census->account.started_ns;
+    if (changed && S_ISDIR(file.stx_mode) && (file.stx_mode & readable) != readable &&
+        geteuid() != 0)
         census->saw_unreadable = true;
-    return note(census, &file, 0);
+    return note(census, &file, changed && walk->place.unwatched ? ACCOUNT_WRITTEN : 0);
 }
 
-static int walk_place(struct census *census, const struct place *place)
+static int walk_place(struct census *census, size_t index)
 {
+    struct place_walk walk = {census, census->places.items[index]};
+    census->places.items[index].unwatched = false;
     struct statx top;
-    if (examine(place->fd, "", AT_EMPTY_PATH, &top) < 0)
+    if (examine(walk.place.fd, "", AT_EMPTY_PATH, &top) < 0)
         return errno == ESTALE || errno == ENOENT ? 0 : fail_errno("examine a writable mount");
     note(census, &top, 0);
-    return S_ISDIR(top.stx_mode) ? walk_tree(place->fd, WALK_SKIP_FORBIDDEN, visit_place, census)
+    return S_ISDIR(top.stx_mode) ? walk_tree(walk.place.fd, WALK_SKIP_FORBIDDEN, visit_place, &walk)
                                  : 0;
 }
 
@@ -103,14 +159,11 @@ static int note_held(struct census *census, int dir, const char *link, bool can_
     struct stat mode;
     if (examine(dir, link, 0, &file) < 0)
         return -1;
-    EACH(place, census->places) {
-        if (place->mount != file.stx_mnt_id || !S_ISREG(file.stx_mode))
-            continue;
-        bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
-                      (mode.st_mode & S_IWUSR);
-        note(census, &file, writes ? ACCOUNT_WRITTEN : 0);
-        break;
-    }
+    if (!S_ISREG(file.stx_mode) || !is_place(census, file.stx_mnt_id))
+        return 0;
+    bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
+                  (mode.st_mode & S_IWUSR);
+    note(census, &file, writes ? ACCOUNT_WRITTEN : 0);
     return 0;
 }
 
@@ -192,10 +245,11 @@ int census_take(struct census *census)
     bool layer = false;
     int result = 0;
     census->saw_unreadable = false;
-    EACH(place, census->places) {
-        layer |= place->on_layer;
-        if (result == 0 && !place->on_layer)
-            result = walk_place(census, place);
+    for (size_t i = 0; i < census->places.count && result == 0; i++) { /* the list may grow */
+        if (census->places.items[i].on_layer)
+            layer = true;
+        else
+            result = walk_place(census, i);
     }
     if (result == 0 && layer)
         result = walk_layer(census);

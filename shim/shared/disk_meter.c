@@ -45,7 +45,7 @@ enum {
 
 struct meter {
     struct census census; /* first, so that its `pause` can find the meter */
-    int channel, group;
+    int channel;
     bool lost_events;
     bool urgent;     /* the census under way must not rest */
     bool asked;      /* a measurement is awaited */
@@ -104,8 +104,8 @@ static void take_event(struct meter *meter, const struct fanotify_event_metadata
 static void take_events(struct meter *meter)
 {
     struct fanotify_event_metadata events[EVENTS_PER_READ];
-    for (int reads = 0; meter->group >= 0 && reads < MAX_READS; reads++) {
-        ssize_t size = read(meter->group, events, sizeof events);
+    for (int reads = 0; meter->census.group >= 0 && reads < MAX_READS; reads++) {
+        ssize_t size = read(meter->census.group, events, sizeof events);
         if (size < 0 && errno == EAGAIN)
             return;
         meter->lost_events |= size < 0;
@@ -164,7 +164,7 @@ static void take_message(struct meter *meter)
         meter->passed = UINT64_MAX; /* no one is listening, so stop */
     else if (message.type == METER_MEASURE)
         meter->asked = true;
-    else if (meter->group >= 0 && message_body(&message, &time_ns, sizeof time_ns) == 0)
+    else if (meter->census.group >= 0 && message_body(&message, &time_ns, sizeof time_ns) == 0)
         begin_survey(meter, time_ns);
 }
 
@@ -173,7 +173,7 @@ static void look(struct meter *meter, uint64_t wait_ms)
 {
     uint64_t batch_ms = excess(meter->batch_until_ms, clock_monotonic_ms());
     struct pollfd sources[] = {{meter->channel, POLLIN, 0},
-                               {batch_ms ? -1 : meter->group, POLLIN, 0}};
+                               {batch_ms ? -1 : meter->census.group, POLLIN, 0}};
     if (poll(sources, COUNT_OF(sources),
              (int)(batch_ms && batch_ms < wait_ms ? batch_ms : wait_ms)) > 0 &&
         sources[0].revents)
@@ -217,7 +217,7 @@ static int take_census(struct meter *meter)
     meter->rested_ms = 0;
     meter->growth_at_census = meter->growth;
     meter->cpu_at_census = meter->cpu_ns;
-    account->blind = meter->group < 0 || meter->lost_events;
+    account->blind = meter->census.group < 0 || meter->lost_events;
     meter->lost_events = meter->resurvey = false;
 
     account_begin_census(account, nanoseconds(now.tv_sec, now.tv_nsec));
@@ -232,7 +232,7 @@ static int take_census(struct meter *meter)
         return 0;
     account_end_census(account);
     account->surveyed = !meter->resurvey;
-    account->blind = meter->group < 0;
+    account->blind = meter->census.group < 0;
     meter->census_ended_ms = clock_monotonic_ms();
     meter->census_took_ms = meter->census_ended_ms - began - meter->rested_ms;
     if (was_asked && meter->asked)
@@ -259,7 +259,7 @@ static uint64_t census_due_in_ms(const struct meter *meter)
 static bool answer_needs_census(const struct meter *meter)
 {
     return may_be_over(meter) || (meter->census_took_ms <= BURST_MS &&
-                                  (meter->group < 0 || meter->census.account.total > 0));
+                                  (meter->census.group < 0 || meter->census.account.total > 0));
 }
 
 static int measure_until_passed(struct meter *meter)
@@ -306,23 +306,15 @@ static void *run_meter(void *argument)
     }
 }
 
-static int add_place(struct meter *meter, const char *path, const struct stat *layer)
+static int add_place(struct census *census, const char *path, const struct stat *layer)
 {
-    AUTO_CLOSE int fd = open_in_root(meter->census.setup.root, path, O_PATH);
     struct statx top;
-    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_MNT_ID, &top) < 0)
+    struct place *place =
+        census_add_place(census, open_in_root(census->setup.root, path, O_PATH), &top);
+    if (!place)
         return fail_errno("measure disk use in %s", path);
-    bool is_folder = S_ISDIR(top.stx_mode);
-    if (meter->group >= 0 &&
-        fanotify_mark(meter->group, FAN_MARK_ADD | FAN_MARK_MOUNT, FAN_MODIFY | FAN_CLOSE_WRITE, fd,
-                      is_folder ? "." : arena_format("/proc/self/fd/%d", fd)) < 0)
-        close_fd(&meter->group);
-    *LIST_ADD(&meter->census.places) = (struct place){
-        .fd = take_fd(&fd),
-        .mount = top.stx_mnt_id,
-        .on_layer =
-            layer && is_folder && makedev(top.stx_dev_major, top.stx_dev_minor) == layer->st_dev,
-    };
+    place->on_layer = layer && S_ISDIR(top.stx_mode) &&
+                      makedev(top.stx_dev_major, top.stx_dev_minor) == layer->st_dev;
     return 0;
 }
 
@@ -334,15 +326,15 @@ static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
     census->account.started_ns = census->account.others_until_ns = file_clock_ns();
     census->account.small = clamp(setup->limit / SMALL_FILES, ACCOUNT_BLOCK, 1 << 20);
     meter->resurvey = true;
-    meter->group = geteuid() == 0 ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK) : -1;
+    meter->census.group =
+        geteuid() == 0 ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK) : -1;
 
     struct stat layer;
     bool layered = setup->upper && setup->rootfs && stat(setup->rootfs, &layer) == 0 &&
                    access(setup->upper, R_OK) == 0;
     EACH(path, setup->places)
-        if (add_place(meter, *path, layered ? &layer : NULL) < 0)
+        if (add_place(census, *path, layered ? &layer : NULL) < 0)
             return -1;
-    census->account.blind = meter->group < 0;
     sample_filesystems(meter);
     return 0;
 }
@@ -375,7 +367,7 @@ int disk_meter_start(const struct disk_meter_setup *setup)
         return take_fd(&near_end);
     EACH(place, meter->census.places)
         close_fd(&place->fd);
-    close_fd(&meter->group);
+    close_fd(&meter->census.group);
     close_fd(&meter->channel);
     return -1;
 }

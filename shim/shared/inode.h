@@ -16,6 +16,11 @@ static inline uint64_t nanoseconds(int64_t seconds, int64_t rest)
     return seconds < 0 ? 0 : (uint64_t)seconds * 1000000000 + (uint64_t)rest;
 }
 
+static inline uint64_t timestamp_ns(struct statx_timestamp time)
+{
+    return nanoseconds(time.tv_sec, time.tv_nsec);
+}
+
 static inline uint64_t changed_ns(const struct stat *status)
 {
     return nanoseconds(status->st_ctim.tv_sec, status->st_ctim.tv_nsec);

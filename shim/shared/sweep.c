@@ -81,8 +81,7 @@ static bool born_since(const struct walk_entry *entry, uint64_t time)
 {
     struct statx status;
     return statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
-           (status.stx_mask & STATX_BTIME) &&
-           nanoseconds(status.stx_btime.tv_sec, status.stx_btime.tv_nsec) >= time;
+           (status.stx_mask & STATX_BTIME) && timestamp_ns(status.stx_btime) >= time;
 }
 
 static bool is_sandboxes(const struct pass *pass, const struct walk_entry *entry,

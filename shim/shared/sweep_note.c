@@ -136,6 +136,7 @@ int sweep_note_settle(int state_dir, const char *id, const struct audit_settings
     /* An empty note was never finished, so nothing ran. */
     int result = status.st_size ? sweep_from_note(state_dir, &sweep) : 0;
     sweep_end(&sweep);
+    unlinkat(state_dir, SWEEPER_SOCKET, 0);
     remove_note(state_dir); /* a failure is told once, and does not make the sandbox undeletable */
     return result;
 }

@@ -6,6 +6,8 @@
 
 #include "shared/sweep.h"
 
+#define SWEEPER_SOCKET "sweeper"
+
 /* Returns the locked note. */
 int sweep_note_write(int state_dir, const struct sweep *sweep);
 /* Says that the last sweep is over. A failure's sentence is left for sweep_note_settle. */

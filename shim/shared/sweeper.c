@@ -14,8 +14,6 @@
 #include "base/process.h"
 #include "shared/sweep_note.h"
 
-#define SOCKET_NAME "sweeper"
-
 enum {
     SWEEPER_WATCHING = 1, /* on the channel */
     SWEEPER_SWEPT,        /* to whoever connects, which is the request */
@@ -106,7 +104,7 @@ static _Noreturn void run_sweeper(const struct sweeper_setup *setup, int channel
         if (encloses)
             claims_open(&sweeper.sweep.claims);
         if (sweep_begin(&sweeper.sweep, setup) == 0)
-            listener = channel_listen(setup->state_dir, SOCKET_NAME);
+            listener = channel_listen(setup->state_dir, SWEEPER_SOCKET);
     }
     if (listener < 0 || (note = sweep_note_write(setup->state_dir, &sweeper.sweep)) < 0) {
         channel_send_failure(channel);
@@ -119,7 +117,7 @@ static _Noreturn void run_sweeper(const struct sweeper_setup *setup, int channel
         empty_enclosure();
     int result = sweep_run(&sweeper.sweep);
     sweep_end(&sweeper.sweep);
-    unlinkat(setup->state_dir, SOCKET_NAME, 0);
+    unlinkat(setup->state_dir, SWEEPER_SOCKET, 0);
     sweep_note_close(setup->state_dir, note, result);
     _exit(0);
 }
@@ -145,7 +143,7 @@ int sweeper_start(const struct sweeper_setup *setup, int *enclosure)
 
 int sweeper_request(int state_dir)
 {
-    return channel_connect(state_dir, SOCKET_NAME);
+    return channel_connect(state_dir, SWEEPER_SOCKET);
 }
 
 int sweeper_result(int request)

@@ -1,0 +1,271 @@
+"""Shared folders are usable as they are, and nothing dangerous is left in them."""
+
+import os
+import socket
+import stat
+
+import pytest
+from support import BUSYBOX, WORKBENCH, error_line, probe, run, wait_until
+
+BOTH = pytest.mark.parametrize("runtime", ["agentsbx", "runc"])
+TRAPS = "mkdir output; ln -s ../../secret output/link; mkfifo output/pipe; echo fine >output/file"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "secret").write_text("private")
+    (tmp_path / "shared").mkdir(mode=0o755)
+    return tmp_path / "shared"
+
+
+@pytest.fixture
+def mount():
+    """mount(target, *arguments) lasts until the test ends."""
+    targets = []
+
+    def make(target, *arguments):
+        target.mkdir(exist_ok=True)
+        run("mount", *arguments, target)
+        targets.append(target)
+
+    yield make
+    for target in reversed(targets):
+        run("umount", "--lazy", target)
+
+
+def shell(folder, script):
+    return ["-v", f"{folder}:/w", "-w", "/w", BUSYBOX, "sh", "-ec", script]
+
+
+def python(folder, code):
+    return ["-v", f"{folder}:/w", "-w", "/w", WORKBENCH, "python3", "-c", code]
+
+
+def special(folder):
+    """The links, FIFOs and sockets under a folder."""
+    return set(run("find", folder, "-type", "l,p,s", "-printf", "%P\n").stdout.split())
+
+
+def start(docker, folder, script="", runtime="agentsbx"):
+    id = docker.start(*shell(folder, f"{script}\necho ready; sleep 600"), runtime=runtime)
+    docker.wait_for_output(id, "ready")
+    return id
+
+
+def kill(docker, id):
+    docker("kill", id)
+    docker.wait(id)
+
+
+@pytest.mark.parametrize("owner", [0, 1000])
+def test_the_workload_has_the_owners_access_and_nothing_is_chowned(docker, folder, owner):
+    (folder / "input").write_text("a")
+    (folder / "input").chmod(0o600)
+    (folder / "others").touch()
+    for path, uid in ((folder, owner), (folder / "input", owner), (folder / "others", 4321)):
+        os.chown(path, uid, uid)
+    script = "id -u; echo b >>input; echo c >made; (echo d >>others) 2>/dev/null || echo refused"
+    assert docker.run(*shell(folder, script)).stdout == "65534\nrefused\n"
+    assert (folder / "input").read_text() == "ab\n"
+    owners = {path.name: path.stat().st_uid for path in (folder, *folder.iterdir())}
+    assert owners == {"shared": owner, "input": owner, "made": owner, "others": 4321}
+
+
+@BOTH
+def test_a_user_that_the_caller_chose_gets_no_more_than_under_runc(docker, folder, runtime):
+    result = docker.run("-u", "1234", *shell(folder, "touch x"), runtime=runtime, check=False)
+    assert "Permission denied" in result.stderr
+
+
+@BOTH
+def test_no_setuid_or_setgid_file_is_made(docker, folder, runtime):
+    code = """
+import contextlib, os, stat
+for bit in stat.S_ISUID, stat.S_ISGID:
+    for name, make in {
+        "chmod": lambda path: (open(path, "w"), os.chmod(path, bit | 0o755)),
+        "fchmod": lambda path: os.fchmod(os.open(path, os.O_CREAT), bit | 0o755),
+        "open": lambda path: os.open(path, os.O_CREAT, bit | 0o755),
+        "mknod": lambda path: os.mknod(path, stat.S_IFREG | bit | 0o755),
+    }.items():
+        with contextlib.suppress(PermissionError):
+            make(f"{name}-{bit}")
+"""
+    docker.run(*python(folder, code), runtime=runtime)
+    marked = [p for p in folder.iterdir() if p.stat().st_mode & (stat.S_ISUID | stat.S_ISGID)]
+    assert len(marked) == (8 if runtime == "runc" else 0)
+
+
+def test_setgid_folders_keep_working(docker, folder):
+    folder.chmod(0o2775)
+    docker.run(*shell(folder, "mkdir sub; touch sub/file"))
+    assert (folder / "sub").stat().st_mode & stat.S_ISGID
+
+
+@BOTH
+def test_protected_paths_cannot_be_changed_or_moved(docker, folder, runtime):
+    (folder / ".git/hooks").mkdir(parents=True)
+    (folder / ".git/config").touch()
+    attempts = [
+        "touch .git/index",
+        "touch .git/hooks/pre-commit",
+        "echo x >>.git/config",
+        "rm .git/config",
+        "mv .git/hooks .git/old",
+        "mv .git old",
+    ]
+    script = "; ".join(f"({attempt}) && echo yes || echo no" for attempt in attempts)
+    answers = docker.run(*shell(folder, script), runtime=runtime).stdout.split()
+    assert answers == ["yes"] + ["yes" if runtime == "runc" else "no"] * 5
+
+
+def test_a_new_protected_path_is_recorded(docker, audit, folder):
+    docker.run(*shell(folder, "mkdir -p .git/hooks"))
+    record = audit.one(docker.last_id(), "protected")
+    assert (record["folder"], record["path"]) == (str(folder), ".git/hooks")
+
+
+@BOTH
+def test_a_host_socket_in_the_folder_is_masked(docker, folder, runtime):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder / "s"))
+        server.listen()
+        (folder / "s").chmod(0o666)
+        id = start(docker, folder, runtime=runtime)
+        seen = probe.ask(lambda *args: docker.exec(id, *args), {"connect": ("unix", "/w/s")})
+        kill(docker, id)
+    assert (seen["connect"] == "ok") == (runtime == "runc")
+    assert special(folder) == {"s"}
+
+
+def test_a_key_folder_is_refused(docker, agentsbx, make_bundle, folder):
+    keys = folder / ".ssh"
+    keys.mkdir()
+    docker.run(*shell(keys, "ls"), runtime="runc")
+    bundle = make_bundle("true")
+    bundle.bind(keys, "/w")
+    line = error_line(agentsbx.run(bundle, check=False))
+    assert str(keys) in line and "mounts.allow" in line
+
+
+@BOTH
+@pytest.mark.parametrize("ending", ["exit", "kill"])
+def test_traps_are_gone_when_the_end_is_reported(docker, audit, folder, runtime, ending):
+    if ending == "exit":
+        docker.run(*shell(folder, TRAPS), runtime=runtime)
+    else:
+        kill(docker, start(docker, folder, TRAPS, runtime))
+    if runtime == "runc":
+        assert special(folder) == {"output/link", "output/pipe"}
+        assert (folder / "output/link").read_text() == "private"
+        return
+    assert special(folder) == set()
+    assert [path.read_text() for path in (folder / "output").iterdir()] == ["fine\n"]
+    swept = audit.records(docker.last_id(), "swept")
+    assert {(r["path"], r["kind"], r.get("target")) for r in swept} == {
+        ("output/link", "link", "../../secret"),
+        ("output/pipe", "fifo", None),
+    }
+
+
+def test_a_workload_that_never_stops_making_traps_leaves_none(docker, folder):
+    loop = "while :; do i=$((i+1)); mkdir d$i; ln -s ../../secret d$i/l; mv d$i e$i; done"
+    id = start(docker, folder, f"{loop} &")
+    wait_until((folder / "e20").exists)
+    docker.exec(id, "true")
+    kill(docker, id)
+    assert special(folder) == set()
+
+
+def test_each_exec_is_swept_but_a_socket_in_use_stays(docker, folder):
+    server = """
+import socket, time
+server = socket.socket(socket.AF_UNIX)
+server.bind("live")
+socket.socket(socket.AF_UNIX).bind("stale")
+print("ready", flush=True)
+time.sleep(600)
+"""
+    id = docker.start(*python(folder, server))
+    docker.wait_for_output(id, "ready")
+    docker.exec(id, "sh", "-ec", TRAPS)
+    assert special(folder) == {"live"}
+    kill(docker, id)
+    assert special(folder) == set()
+
+
+def test_what_others_made_is_not_touched(docker, folder):
+    (folder / "before").symlink_to("../secret")
+    id = start(docker, folder, "ln -s .. own; ln -s .. replaced; mkdir a; mv a moved")
+    (folder / "replaced").unlink()
+    (folder / "replaced").symlink_to("..")
+    os.mkfifo(folder / "hosts-pipe")
+    other = start(docker, folder, "ln -s .. other-sandbox")
+    docker.run(*shell(folder, "ln -s .. under-runc"), runtime="runc")
+    (folder / "moved/hosts").symlink_to("../..")
+    kill(docker, id)
+    others = {"before", "replaced", "hosts-pipe", "under-runc", "moved/hosts"}
+    assert special(folder) == others | {"other-sandbox"}
+    kill(docker, other)
+    assert special(folder) == others
+
+
+@BOTH
+def test_old_traps_cannot_be_brought_into_the_output(docker, folder, runtime):
+    for name in ("old", "output", "plain"):
+        (folder / name).mkdir()
+    (folder / "old/link").symlink_to(folder.parent / "secret")
+    (folder / "link").symlink_to(folder.parent / "secret")
+    (folder / "chain").symlink_to("plain/../secret")
+    code = """
+import ctypes, os
+AT_FDCWD, RENAME_EXCHANGE = -100, 2
+assert ctypes.CDLL(None).renameat2(AT_FDCWD, b"old", AT_FDCWD, b"output", RENAME_EXCHANGE) == 0
+os.link("link", "output/hard", follow_symlinks=False)
+os.rmdir("plain")
+os.symlink(".", "plain")
+"""
+    docker.run(*python(folder, code), runtime=runtime)
+    leaks = [(folder / path).exists() for path in ("output/link", "output/hard", "chain")]
+    assert leaks == [runtime == "runc"] * 3
+    assert {"link", "chain"} <= special(folder)
+
+
+def test_a_virtual_environment_survives(docker, folder):
+    code = "import venv; venv.create('env', symlinks=True)"
+    docker.run(*python(folder, code), runtime="runc")
+    expected = special(folder)
+    run("rm", "-r", folder / "env")
+    docker.run(*python(folder, code))
+    assert "env/bin/python3" in expected and special(folder) == expected
+
+
+def test_a_mount_inside_the_folder_is_swept(docker, folder, mount):
+    mount(folder / "inner", "-t", "tmpfs", "tmpfs")
+    id = start(docker, folder, "ln -s / inner/own")
+    (folder / "inner/hosts").symlink_to("/")
+    kill(docker, id)
+    assert special(folder) == {"inner/hosts"}
+
+
+def test_a_filesystem_that_cannot_be_watched_is_compared_instead(docker, folder, mount):
+    mount(folder, "-t", "ramfs", "-o", "mode=777", "ramfs")
+    (folder / "before").symlink_to("../secret")
+    docker.run("-u", "1234", *shell(folder, TRAPS))
+    assert special(folder) == {"before"}
+
+
+def test_delete_sweeps_for_a_killed_sweeper(agentsbx, make_bundle, folder):
+    (folder / "before").symlink_to("../secret")
+    bundle = make_bundle("sh", "-ec", f"cd /w; {TRAPS}; echo ready; sleep 600")
+    bundle.bind(folder, "/w")
+    container = agentsbx.start(bundle)
+    container.wait_for_output("ready")
+    children = run("pgrep", "-P", os.getpid(), "-r", "S,R,D", "-x", "agentsbx-sweep").stdout
+    (sweeper,) = map(int, children.split())
+    os.kill(sweeper, 9)
+    assert container.wait() == 137
+    container.delete()
+    assert special(folder) == {"before"}
+    os.waitpid(sweeper, 0)
+    agentsbx.assert_nothing_left()

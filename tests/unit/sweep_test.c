@@ -1,0 +1,293 @@
+/* A shell plays the sandbox, in the folder "w". Telling it from the host is tested end to end. */
+#include "sweep_support.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/units.h"
+#include "shared/inode.h"
+#include "shared/sweeper.h"
+
+static struct audit_settings audit;
+static int state_dir, channel, enclosure;
+
+static int set_up(void **state)
+{
+    enter_folder(state);
+    shell("mkdir w state image image/opt; echo private >secret; cp /bin/sh image/opt/only-here");
+    audit = (struct audit_settings){arena_format("%s/log", top), .retention_ms = UNLIMITED};
+    state_dir = open("state", O_RDONLY | O_CLOEXEC);
+    channel = enclosure = -1;
+    return 0;
+}
+
+static void finish(void)
+{
+    close_fd(&channel);
+    assert_ok(sweeper_finish(state_dir, "box", &audit));
+    close_fd(&enclosure);
+    wait(NULL);
+}
+
+static int tear_down(void **state)
+{
+    finish();
+    close(state_dir);
+    return leave_folder(state);
+}
+
+/* `before` is what the host did earlier. */
+static void start(const char *before)
+{
+    shell(arena_format("cd w; %s", before));
+    struct stat image;
+    assert_int_equal(stat("image/opt/only-here", &image), 0);
+    while (file_clock_ns() <= changed_ns(&image))
+        usleep(1000);
+    struct sweeper_setup setup = {
+        .id = "box",
+        .protect = STRINGS(".git/hooks", ".git/config"),
+        .rootfs = arena_format("%s/image", top),
+        .audit = &audit,
+        .state_dir = state_dir,
+    };
+    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/w", top), "/w"};
+    channel = sweeper_start(&setup, &enclosure);
+    assert_ok(channel);
+}
+
+static void sandbox(const char *script)
+{
+    shell_in(enclosure, arena_format("cd w; %s", script));
+}
+
+static void sweep(void)
+{
+    AUTO_CLOSE int request = sweeper_request(state_dir);
+    assert_ok(request);
+    assert_ok(sweeper_result(request));
+}
+
+static const char *output_of(const char *script)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    shell(arena_format("{ %s; } >output", script));
+    assert_ok(read_file(AT_FDCWD, "output", 1 << 20, &text));
+    return arena_copy(text.data, text.size);
+}
+
+/* The links, FIFOs and sockets in the folder. */
+#define assert_left(paths)                                                               \
+    assert_string_equal(                                                                 \
+        output_of("find w -type l,p,s -printf '%P\\n' | LC_ALL=C sort | paste -sd ' '"), \
+        paths "\n")
+#define assert_logged(text) assert_non_null(strstr(output_of("cat log/*.jsonl"), text))
+
+static void run(const char *before, const char *script)
+{
+    start(before);
+    sandbox(script);
+    sweep();
+}
+
+static void removes_and_records_traps(void **state)
+{
+    (void)state;
+    run(":", "mkdir out; ln -s ../../secret out/up; ln -s $PWD/../secret whole; ln -s .. parent;"
+             "ln -s ../absent dangling; mkfifo out/pipe; echo kept >out/file");
+    assert_left("");
+    assert_string_equal(output_of("cat w/out/file secret"), "kept\nprivate\n");
+    assert_logged("\"path\":\"out/up\",\"kind\":\"link\",\"target\":\"../../secret\"");
+    assert_logged("\"path\":\"out/pipe\",\"kind\":\"fifo\"");
+}
+
+static void keeps_inner_links(void **state)
+{
+    (void)state;
+    run(":", "mkdir -p a/b; touch a/f; ln -s a/f file; ln -s ../.. a/b/top; ln -s $PWD/a whole;"
+             "ln -s ../w/a/f round; ln -s later dangling; ln -s a/b deep; ln -s deep/../f back");
+    assert_left("a/b/top back dangling deep file round whole");
+}
+
+static void keeps_links_to_public_executables(void **state)
+{
+    (void)state;
+    run("cp /bin/sh ../hidden; chmod 700 ..",
+        "ln -s /bin/sh host; ln -s /opt/only-here image; ln -s image chain; ln -s ../hidden hidden;"
+        "ln -s /opt/nowhere nowhere; ln -s /etc/passwd text; ln -s /bin folder;"
+        "cp /bin/sh ../image/opt/planted; ln -s /opt/planted planted");
+    assert_left("chain host image");
+}
+
+static void removes_links_that_depend_on_the_reader(void **state)
+{
+    (void)state;
+    run(":", "ln -s /proc/self/exe exe; ln -s /proc/self/root$PWD root; ln -s /dev/stdin in");
+    assert_left("");
+}
+
+static void follows_links_as_the_host_does(void **state)
+{
+    (void)state;
+    run(":", "mkdir a; ln -s .. a/top; ln -s a/top/../secret looks-inner; ln -s loop loop;"
+             "ln -s absent/../../secret one-day");
+    assert_left("a/top");
+}
+
+static void removes_a_link_that_a_plain_folder_would_turn_outward(void **state)
+{
+    (void)state;
+    run(":", "mkdir -p a/b; ln -s a/b deep; ln -s deep/../../secret waiting");
+    assert_left("deep");
+}
+
+static void leaves_what_was_there(void **state)
+{
+    (void)state;
+    run("mkdir d; ln -s ../secret old; mkfifo d/pipe", "ln -s ../secret new; mv d e; mv e d");
+    assert_left("d/pipe old");
+}
+
+static void removes_old_traps_from_new_places(void **state)
+{
+    (void)state;
+    run("mkdir -p d/e; ln -s $PWD/../secret d/e/inside; ln -s ../secret old; cp -P old moved;"
+        "mkfifo pipe",
+        "mv d out; mv moved there; ln -P old hard; ln pipe hard-pipe; ln -s old via; ln -s pipe "
+        "to");
+    assert_left("old pipe");
+}
+
+static void removes_a_link_that_a_move_turned_outward(void **state)
+{
+    (void)state;
+    run("mkdir -p a/b; ln -s ../../secret a/b/link", "mv a/b b");
+    assert_left("");
+}
+
+static void removes_a_new_link_that_turns_an_old_one_outward(void **state)
+{
+    (void)state;
+    run("mkdir a b; ln -s a/../secret old", "rmdir a; ln -s . a; ln -s b innocent");
+    assert_left("innocent old");
+}
+
+static void removes_a_new_way_into_a_folder_with_a_trap(void **state)
+{
+    (void)state;
+    run("mkdir a b; ln -s ../../secret a/old", "ln -s a output; ln -s b innocent");
+    assert_left("a/old innocent");
+}
+
+static void finds_traps_at_any_depth_and_in_closed_folders(void **state)
+{
+    (void)state;
+    start("mkdir closed fixed");
+    close(make_deep("w", 2100, NULL));
+    sandbox("find d -empty -execdir mkfifo pipe ';'; mkfifo closed/p fixed/p; chmod 0 closed;"
+            "chmod 555 fixed");
+    sweep();
+    assert_left("");
+}
+
+static void spares_a_socket_while_it_is_in_use(void **state)
+{
+    (void)state;
+    start(":");
+    int server = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {AF_UNIX, "server"};
+    assert_int_equal(bind(server, (struct sockaddr *)&address, sizeof address), 0);
+    assert_int_equal(listen(server, 1), 0);
+    sandbox("mv ../server .");
+    sweep();
+    assert_left("server");
+    assert_int_equal(accept(server, NULL, NULL), -1);
+    close(server);
+    sweep();
+    assert_left("");
+    assert_logged("\"kind\":\"socket\"");
+}
+
+static void records_a_new_protected_path_once(void **state)
+{
+    (void)state;
+    run("mkdir .git; touch .git/config", "mkdir .git/hooks");
+    finish();
+    assert_string_equal(output_of("grep -o '\"path\":\"[^\"]*\"' log/*.jsonl"),
+                        "\"path\":\".git/hooks\"\n");
+}
+
+static void counts_a_flood_past_the_records_it_writes(void **state)
+{
+    (void)state;
+    run(":", "mkfifo $(seq 1200)");
+    assert_left("");
+    assert_logged("\"dropped\":200");
+}
+
+static void sweeps_when_abandoned_and_leaves_no_state(void **state)
+{
+    (void)state;
+    start("ln -s .. old");
+    sandbox("mkfifo pipe");
+    finish();
+    assert_left("old");
+    assert_string_equal(output_of("ls state"), "");
+}
+
+static void finish_does_the_work_of_a_killed_sweeper(void **state)
+{
+    (void)state;
+    start("ln -s .. old");
+    sandbox("mkfifo pipe");
+    AUTO_CLOSE int request = sweeper_request(state_dir);
+    assert_ok(sweeper_result(request));
+    struct ucred sweeper;
+    socklen_t size = sizeof sweeper;
+    assert_int_equal(getsockopt(request, SOL_SOCKET, SO_PEERCRED, &sweeper, &size), 0);
+    sandbox("ln -s .. new; mkdir -p .git/hooks");
+    assert_int_equal(kill(sweeper.pid, SIGKILL), 0);
+    finish();
+    assert_left("old");
+    assert_logged("\"path\":\"new\"");
+    assert_logged("\"path\":\".git/hooks\"");
+}
+
+static void a_missing_folder_fails_the_start(void **state)
+{
+    (void)state;
+    struct sweeper_setup setup = {.id = "box", .audit = &audit, .state_dir = state_dir};
+    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/absent", top), "/w"};
+    assert_int_equal(sweeper_start(&setup, &enclosure), -1);
+    assert_non_null(strstr(error_text(), "/absent: no such file"));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(removes_and_records_traps),
+        TEST(keeps_inner_links),
+        TEST(keeps_links_to_public_executables),
+        TEST(removes_links_that_depend_on_the_reader),
+        TEST(follows_links_as_the_host_does),
+        TEST(removes_a_link_that_a_plain_folder_would_turn_outward),
+        TEST(leaves_what_was_there),
+        TEST(removes_old_traps_from_new_places),
+        TEST(removes_a_link_that_a_move_turned_outward),
+        TEST(removes_a_new_link_that_turns_an_old_one_outward),
+        TEST(removes_a_new_way_into_a_folder_with_a_trap),
+        TEST(finds_traps_at_any_depth_and_in_closed_folders),
+        TEST(spares_a_socket_while_it_is_in_use),
+        TEST(records_a_new_protected_path_once),
+        TEST(counts_a_flood_past_the_records_it_writes),
+        TEST(sweeps_when_abandoned_and_leaves_no_state),
+        TEST(finish_does_the_work_of_a_killed_sweeper),
+        TEST(a_missing_folder_fails_the_start),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return failures + (drop_root() ? cmocka_run_group_tests(tests, NULL, NULL) : 0);
+}
