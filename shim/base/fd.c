@@ -2,8 +2,10 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -51,6 +53,12 @@ static struct fd_link link_to(int fd)
 int reopen_fd(int fd, int flags)
 {
     return open(link_to(fd).path, flags | O_CLOEXEC | O_NOCTTY);
+}
+
+bool fd_wait(int fd, int timeout_ms)
+{
+    struct pollfd readable = {fd, POLLIN, 0};
+    return TEMP_FAILURE_RETRY(poll(&readable, 1, timeout_ms)) > 0;
 }
 
 const char *fd_path(int fd)
@@ -131,6 +139,14 @@ int replace_file(int dir, const char *path, const void *data, size_t size, mode_
     error_set(errno, "write %s", path);
     unlinkat(dir, draft, 0);
     return -1;
+}
+
+int file_in_memory(const void *data, size_t size)
+{
+    AUTO_CLOSE int fd = memfd_create("agentsbx", MFD_CLOEXEC);
+    if (fd < 0 || write_all(fd, data, size) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return fail_errno("make a file in memory");
+    return take_fd(&fd);
 }
 
 int remove_tree(int dir, const char *name)

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -30,6 +31,9 @@ int reopen_fd(int fd, int flags);
 int write_all(int fd, const void *data, size_t size);
 int make_folders(const char *path, mode_t mode);
 
+/* Whether it is readable, or becomes so within the time; -1 waits for ever. */
+bool fd_wait(int fd, int timeout_ms);
+
 /* Where `fd` is now, as this process's root sees it. NULL on failure. */
 const char *fd_path(int fd);
 
@@ -40,6 +44,8 @@ int read_file(int dir, const char *path, size_t limit, struct buffer *out);
 int write_setting(int dir, const char *path, const char *value);
 /* Readers see the old file or the whole new one. */
 int replace_file(int dir, const char *path, const void *data, size_t size, mode_t mode);
+/* A nameless file that holds the data, positioned at its start. */
+int file_in_memory(const void *data, size_t size);
 /* Removes a folder and all in it, following no link and entering no mount. */
 int remove_tree(int dir, const char *name);
 

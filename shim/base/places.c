@@ -7,6 +7,15 @@
 #include "base/path.h"
 #include "base/text.h"
 
+const char *binary_path(void)
+{
+    char path[PATH_MAX] = "";
+    const char *original = getenv(BINARY_VARIABLE);
+    bool named =
+        readlink("/proc/self/exe", path, sizeof path - 1) > 1 && !text_after(path, "/memfd:");
+    return named || !original ? arena_text(path) : original;
+}
+
 const char *current_folder(void)
 {
     char path[PATH_MAX];

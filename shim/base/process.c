@@ -1,7 +1,6 @@
 #include "base/process.h"
 
 #include <linux/sched.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,8 +35,7 @@ int process_signal(int pidfd, int signal)
 
 bool process_ended(int pidfd, int timeout_ms)
 {
-    struct pollfd ending = {pidfd, POLLIN, 0};
-    return TEMP_FAILURE_RETRY(poll(&ending, 1, timeout_ms)) > 0;
+    return fd_wait(pidfd, timeout_ms);
 }
 
 int process_start_time(pid_t pid, uint64_t *ticks)

@@ -81,8 +81,8 @@ static int restrict_v1(const char *folder, device_rules rules)
 {
     if (!folder)
         return fail("cannot restrict devices: this host has no devices cgroup");
-    AUTO_CLOSE int allowed = folder_open(folder, "devices.allow", O_WRONLY);
-    AUTO_CLOSE int denied = folder_open(folder, "devices.deny", O_WRONLY);
+    AUTO_CLOSE int allowed = cgroup_folder_open(folder, "devices.allow", O_WRONLY);
+    AUTO_CLOSE int denied = cgroup_folder_open(folder, "devices.deny", O_WRONLY);
     if (allowed < 0 || denied < 0)
         return fail_errno("restrict devices in %s", folder);
     EACH(given, rules) {

@@ -60,7 +60,7 @@ static bool join_path(const char *folder, const char *name, char path[PATH_MAX])
     return folder && snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
 }
 
-int folder_open(const char *folder, const char *file, int flags)
+int cgroup_folder_open(const char *folder, const char *file, int flags)
 {
     char path[PATH_MAX];
     return join_path(folder, file, path) ? open(path, flags | O_CLOEXEC) : -1;
@@ -74,7 +74,7 @@ bool folder_has(const char *folder, const char *file)
 
 const char *folder_read(const char *folder, const char *file, struct folder_text *out)
 {
-    AUTO_CLOSE int fd = folder_open(folder, file, O_RDONLY);
+    AUTO_CLOSE int fd = cgroup_folder_open(folder, file, O_RDONLY);
     ssize_t size = fd < 0 ? -1 : read(fd, out->text, sizeof out->text - 1);
     out->text[size < 0 ? 0 : size] = '\0';
     return out->text;

@@ -17,7 +17,7 @@ struct folder_text {
 };
 
 /* These take a NULL folder as one without files, and record no failure. */
-int folder_open(const char *folder, const char *file, int flags);
+int cgroup_folder_open(const char *folder, const char *file, int flags);
 bool folder_has(const char *folder, const char *file);
 /* Yields the start of the file, or "". */
 const char *folder_read(const char *folder, const char *file, struct folder_text *out);

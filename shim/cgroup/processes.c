@@ -15,7 +15,7 @@ enum {
 static int add_members(const char *folder, void *out)
 {
     AUTO_BUFFER struct buffer list = {0};
-    AUTO_CLOSE int fd = folder_open(folder, "cgroup.procs", O_RDONLY);
+    AUTO_CLOSE int fd = cgroup_folder_open(folder, "cgroup.procs", O_RDONLY);
     if (fd < 0 || read_all(fd, MAX_LIST_BYTES, &list) < 0) {
         /* It was removed meanwhile, or is threaded, and then its parent lists its processes. */
         if (errno == ENOENT || errno == ENODEV || errno == EOPNOTSUPP)
@@ -157,7 +157,8 @@ static int kill_in_rounds(const struct cgroups *cgroups, pid_t spare)
 
 static int kill_all(const struct cgroups *cgroups, pid_t spare)
 {
-    AUTO_CLOSE int kill_file = spare ? -1 : folder_open(cgroups->unified, "cgroup.kill", O_WRONLY);
+    AUTO_CLOSE int kill_file =
+        spare ? -1 : cgroup_folder_open(cgroups->unified, "cgroup.kill", O_WRONLY);
     bool done = kill_file >= 0 && write_all(kill_file, "1", 1) == 0;
     int result = done ? 0 : kill_in_rounds(cgroups, spare);
     return thaw_all(cgroups) < 0 ? -1 : result;

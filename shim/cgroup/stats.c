@@ -18,7 +18,7 @@ static rows read_rows(const char *folder, const char *file)
 {
     rows table = {0};
     AUTO_BUFFER struct buffer content = {0};
-    AUTO_CLOSE int fd = folder_open(folder, file, O_RDONLY);
+    AUTO_CLOSE int fd = cgroup_folder_open(folder, file, O_RDONLY);
     if (fd < 0 || read_all(fd, 1 << 20, &content) < 0 || !content.size)
         return table;
     strings lines = strings_split(content.data, "\n");

@@ -43,8 +43,8 @@ uint64_t cgroup_task_count(const struct cgroups *cgroups)
 {
     if (!cgroups->is_child)
         return folder_number(folder_of(cgroups, "pids"), "pids.current", NULL);
-    AUTO_CLOSE int list = folder_open(folder_of_members(cgroups),
-                                      cgroups->unified ? "cgroup.threads" : "tasks", O_RDONLY);
+    AUTO_CLOSE int list = cgroup_folder_open(
+        folder_of_members(cgroups), cgroups->unified ? "cgroup.threads" : "tasks", O_RDONLY);
     uint64_t lines = 0;
     struct folder_text part;
     for (ssize_t size; list >= 0 && (size = read(list, part.text, sizeof part.text)) > 0;)

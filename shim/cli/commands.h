@@ -7,6 +7,7 @@ struct globals {
     const char *root;   /* where sandboxes' state is kept */
     const char *policy; /* from --policy or the binary's name; NULL if neither */
     bool systemd_cgroup;
+    const char *const *argv; /* the whole command line */
 };
 
 /* args[0] is the command's name. */

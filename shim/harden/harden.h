@@ -91,5 +91,7 @@ int harden_exec(const struct hardened *sandbox, const struct process *asked, uns
 int harden_update(const struct hardened *sandbox, struct resources *resources,
                   uint64_t limits[LIMIT_COUNT], struct verdict *verdict);
 
+/* Fills in the guards and the allowlist. */
+int plan_syscalls(const struct policy *whole, struct syscall_plan *out);
 /* The devices that every container has. */
 device_list default_devices(void);

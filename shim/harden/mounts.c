@@ -305,7 +305,8 @@ int harden_mounts(struct hardened *plan)
     plan->spec.destinations_resolved = true;
     EACH(asked, plan->request.spec->mounts) {
         struct mount mount = *asked;
-        if (!TEXT_IS_ONE_OF(mount.destination, "/etc/hosts", "/etc/resolv.conf"))
+        if (!mount.host_view &&
+            !TEXT_IS_ONE_OF(mount.destination, "/etc/hosts", "/etc/resolv.conf"))
             mount.destination = real_destination(plan, mount.destination);
         if (keep_mount(plan, &mount) < 0)
             return -1;

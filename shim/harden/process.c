@@ -1,4 +1,5 @@
 /* One process, the main one or an exec: its privileges, its environment and its code. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"
@@ -104,6 +105,34 @@ static void set_environment(const struct hardened *plan, struct launch_process *
                     "ordinary programs rely on them");
 }
 
+static int by_name_then_place(const void *left, const void *right)
+{
+    const char *const *a = *(const char *const *const *)left;
+    const char *const *b = *(const char *const *const *)right;
+    int order = strncmp(*a, *b, strcspn(*a, "=") + 1);
+    return order ? order : a < b ? -1 : 1;
+}
+
+/* The last entry of each name. Programs disagree on which of two would count. */
+static strings without_repeats(strings env)
+{
+    strings copy = {0};
+    strings_extend(&copy, env);
+    const char ***sorted = arena_alloc(copy.count, sizeof *sorted);
+    for (size_t i = 0; i < copy.count; i++)
+        sorted[i] = &copy.items[i];
+    qsort(sorted, copy.count, sizeof *sorted, by_name_then_place);
+    for (size_t i = 1; i < copy.count; i++)
+        if (strncmp(*sorted[i - 1], *sorted[i], strcspn(*sorted[i], "=") + 1) == 0)
+            *sorted[i - 1] = NULL;
+
+    strings kept = {0};
+    EACH(entry, copy)
+        if (*entry)
+            strings_add(&kept, *entry);
+    return kept;
+}
+
 static strings with_argument(strings args, size_t index, const char *replacement)
 {
     strings copy = {0};
@@ -120,8 +149,7 @@ static int require_signed_code(struct launch_process *run)
     if (code->source == CODE_NONE || !code->alone)
         return fail("refused: the policy starts only signed code, and this command is not one "
                     "interpreter with one piece of code");
-    strings env = STRINGS("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-                          "PYTHONSAFEPATH=1", "PYTHONNOUSERSITE=1");
+    strings env = STRINGS("PATH=" STANDARD_PATH, "PYTHONSAFEPATH=1", "PYTHONNOUSERSITE=1");
     EACH(entry, run->process.env)
         if (text_after(*entry, "AGENTSBX_") || text_among(name_of(*entry), harmless))
             strings_add(&env, *entry);
@@ -142,20 +170,17 @@ static int harden_process(const struct hardened *plan, pairs annotations, bool w
 {
     const struct policy *policy = plan->request.policy;
     struct process *process = &run->process;
-    run->asked_args = process->args;
+    process->env = without_repeats(process->env);
     run->code = code_locate(process->args);
     run->session = caller_setting(annotations, process->env, "session", "AGENTSBX_SESSION");
     run->signature = caller_setting(annotations, process->env, "signature", "AGENTSBX_SIGNATURE");
     if (!run->session)
         run->session = plan->caller.session;
     if (!policy->harden) {
-        const char *home =
-            env_get(process->env, "HOME") ? NULL : image_home(plan, process->user.uid);
-        strings env = {0};
-        strings_extend(&env, process->env);
-        if (!env_get(env, "HOME"))
-            strings_add(&env, arena_format("HOME=%s", home ? home : "/"));
-        process->env = env;
+        if (!env_get(process->env, "HOME")) {
+            const char *home = image_home(plan, process->user.uid);
+            strings_add(&process->env, arena_format("HOME=%s", home ? home : "/"));
+        }
         return 0;
     }
 

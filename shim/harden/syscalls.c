@@ -123,13 +123,12 @@ static void add_names(struct seccomp_profile *profile, strings names, enum filte
     *LIST_ADD(&profile->rules) = (struct syscall_rule){names, action, {error != 0, error}, {0}};
 }
 
-int harden_syscalls(struct hardened *plan)
+int plan_syscalls(const struct policy *whole, struct syscall_plan *out)
 {
-    const struct syscall_policy *policy = &plan->request.policy->syscalls;
-    struct seccomp_profile *guards = &plan->syscalls.guards;
-    struct seccomp_profile *list = &plan->syscalls.allowlist;
-    plan->syscalls.caller = plan->spec.seccomp;
-    if (!plan->request.policy->harden)
+    const struct syscall_policy *policy = &whole->syscalls;
+    struct seccomp_profile *guards = &out->guards;
+    struct seccomp_profile *list = &out->allowlist;
+    if (!whole->harden)
         return 0;
     /* Until the first execve no one holds the listener, so refusing these would hang the start. */
     static const char *const essential[] = {"execve", "exit_group"};
@@ -151,8 +150,15 @@ int harden_syscalls(struct hardened *plan)
             add_form(list, &only_forms[i], FILTER_ALLOW);
     add_names(list, policy->allow, FILTER_ALLOW, 0);
     add_names(list, policy->probes, FILTER_ERRNO, ENOSYS);
+    return 0;
+}
 
-    if (plan->caller.engine != ENGINE_SANDBOX)
+int harden_syscalls(struct hardened *plan)
+{
+    plan->syscalls.caller = plan->spec.seccomp;
+    if (plan_syscalls(plan->request.policy, &plan->syscalls) < 0)
+        return -1;
+    if (plan->syscalls.allowlist.set && plan->caller.engine != ENGINE_SANDBOX)
         CHANGE(plan, "linux.seccomp", plan->spec.seccomp.set ? "the caller's profile" : "none",
                plan->spec.seccomp.set ? "the allowlist, intersected with it" : "the allowlist",
                "a syscall allowlist");

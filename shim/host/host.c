@@ -243,7 +243,6 @@ static disk_settings disks(void)
 const struct host *host_survey(const char *state_root)
 {
     cpu_set_t cpus;
-    char binary[PATH_MAX] = "";
     struct host *host = NEW(struct host);
     *host = (struct host){
         .look = look,
@@ -260,8 +259,7 @@ const struct host *host_survey(const char *state_root)
         .disks = disks,
         .state_root = state_root,
         .private_paths = STRINGS(state_root, runtime_folder()),
-        .binary =
-            readlink("/proc/self/exe", binary, sizeof binary - 1) < 0 ? "" : arena_text(binary),
+        .binary = binary_path(),
         .cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (unsigned)CPU_COUNT(&cpus)
                                                                    : CPU_SETSIZE,
     };

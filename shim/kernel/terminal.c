@@ -62,7 +62,7 @@ int terminal_make_raw(int fd)
 void terminal_copy_size(int from, int to)
 {
     struct winsize size;
-    if (ioctl(from, TIOCGWINSZ, &size) == 0)
+    if (ioctl(from, TIOCGWINSZ, &size) == 0 && (size.ws_row || size.ws_col))
         ioctl(to, TIOCSWINSZ, &size);
 }
 

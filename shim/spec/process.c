@@ -103,7 +103,7 @@ static int read_io_priority(const struct json *value, void *out)
 
 JSON_OBJECT_READER(read_members, FIELD("args", json_read_strings, struct process, args),
                    FIELD("env", json_read_strings, struct process, env),
-                   REQUIRED("cwd", json_read_text, struct process, cwd),
+                   FIELD("cwd", json_read_text, struct process, cwd),
                    FIELD("terminal", json_read_bool, struct process, terminal),
                    FIELD("consoleSize", read_console_size, struct process, console_size),
                    FIELD("user", read_user, struct process, user),
@@ -124,7 +124,7 @@ int process_read(const struct json *value, void *out)
         return -1;
     if (!process->args.count)
         return json_fail(value, "args is empty");
-    if (process->cwd[0] != '/')
+    if (!process->cwd || process->cwd[0] != '/')
         return json_fail(value, "cwd is not an absolute path");
     EACH(entry, process->env)
         if (**entry == '=' || !strchr(*entry, '='))
@@ -144,7 +144,6 @@ int process_read(const struct json *value, void *out)
 int process_parse(const char *text, size_t size, struct process *out)
 {
     struct json *document;
-    *out = (struct process){0};
     if (json_parse(text, size, 0, &document) < 0 || process_read(document, out) < 0)
         return fail_within("process");
     return 0;

@@ -6,6 +6,7 @@
 #include "spec/resources.h"
 
 #define OCI_VERSION "1.2.0"
+#define STANDARD_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 struct rlimit_setting {
     int resource;
@@ -226,7 +227,7 @@ struct spec {
 
 /* Reads BUNDLE/config.json. Paths relative to the bundle come back absolute. */
 int spec_load(const char *bundle, struct spec *out);
-/* The process of an exec. */
+/* The process of an exec, laid over what `out` holds: values replace and lists add. */
 int process_parse(const char *text, size_t size, struct process *out);
 json_reader spec_read, hooks_read;
 void spec_write_hooks(struct json_writer *writer, const char *key, hook_list hooks);

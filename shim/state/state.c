@@ -70,8 +70,10 @@ strings state_list(const char *root)
     return ids;
 }
 
-static int lock(int dir, const char *id)
+int state_lock(const struct state *state)
 {
+    const char *id = state->id;
+    int dir = state->dir;
     struct stat folder;
     if (TEMP_FAILURE_RETRY(flock(dir, LOCK_EX)) < 0 || fstat(dir, &folder) < 0)
         return fail_errno("lock the state of %s", id);
@@ -87,7 +89,7 @@ int state_create(struct state *state)
         return errno == EEXIST ? fail("container %s already exists", state->id)
                                : fail_errno("make the state folder %s", path);
     state->dir = state_open_folder(state->root, state->id);
-    if (state->dir >= 0 && lock(state->dir, state->id) == 0)
+    if (state->dir >= 0 && state_lock(state) == 0)
         return 0;
     if (errno != ENOENT)
         rmdir(path);
@@ -184,7 +186,7 @@ static int read_files(struct state *state)
 static int load(const char *root, const char *id, bool locked, struct state *out)
 {
     *out = (struct state){.root = root, .id = id, .dir = state_open_folder(root, id)};
-    if (out->dir < 0 || (locked && lock(out->dir, id) < 0))
+    if (out->dir < 0 || (locked && state_lock(out) < 0))
         return -1;
     errno = 0;
     if (read_files(out) == 0)

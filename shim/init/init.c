@@ -1,0 +1,214 @@
+#include "init/init.h"
+
+#include <linux/sched.h>
+#include <sched.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "init/hooks.h"
+#include "init/parent.h"
+#include "init/sync.h"
+#include "kernel/creds.h"
+#include "kernel/namespaces.h"
+
+struct init {
+    struct init_setup *setup;
+    const struct hardened *plan;
+    const struct spec *spec;
+    int proc;
+    int engine_network; /* while init is away from it */
+    int ready[READY_FDS];
+    struct labels labels;
+};
+
+static int leave_creator(struct init *init)
+{
+    umask(0);
+    if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return fail_errno("leave the caller's session");
+    init->labels = labels_for(&init->plan->main.process);
+    init->proc = proc_open();
+    return init->proc < 0 ? -1 : detach_stdio();
+}
+
+static int make_namespaces(struct init *init)
+{
+    int flags = namespaces_to_make(init->spec) & ~(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWCGROUP);
+    return unshare(flags) < 0 ? fail_errno("make the namespaces") : 0;
+}
+
+/* Init stays there for the sysctls and for sysfs, which shows the interfaces of whoever mounts it.
+ */
+static int enter_workload_network(struct init *init)
+{
+    const struct hardened *plan = init->plan;
+    if (plan->sealed && (init->engine_network = namespace_open(0, NS_NETWORK)) < 0)
+        return -1;
+    if (plan->pod_network)
+        return namespace_join_path(plan->pod_network, NS_NETWORK);
+    if (plan->sealed && unshare(CLONE_NEWNET) < 0)
+        return fail_errno("make the sealed network");
+    return plan->sealed || namespaces_to_make(init->spec) & CLONE_NEWNET
+               ? namespace_raise_loopback()
+               : 0;
+}
+
+static int keep_workload_network(struct init *init)
+{
+    if (!init->plan->request.policy->harden)
+        return 0;
+    init->ready[READY_NETWORK] = namespace_open(0, NS_NETWORK);
+    init->ready[READY_IPV4_COUNTERS] = openat(init->proc, "self/net/snmp", O_RDONLY | O_CLOEXEC);
+    if (init->ready[READY_NETWORK] < 0 || init->ready[READY_IPV4_COUNTERS] < 0)
+        return fail_errno("open the sealed network");
+    init->ready[READY_IPV6_COUNTERS] = openat(init->proc, "self/net/snmp6", O_RDONLY | O_CLOEXEC);
+    return init->ready[READY_IPV6_COUNTERS] < 0 && errno != ENOENT
+               ? fail_errno("open the sealed network")
+               : 0;
+}
+
+static int await_creator(struct init *init)
+{
+    struct message message;
+    struct state *state = &init->setup->state;
+    if (channel_expect(init->setup->channel, SYNC_CONFINED, &message) < 0 ||
+        message_body(&message, &state->init.pid, sizeof state->init.pid) < 0)
+        return -1;
+    return namespaces_to_make(init->spec) & CLONE_NEWTIME ? namespace_set_clocks(init->spec) : 0;
+}
+
+static int join_cgroups(struct init *init)
+{
+    if (cgroup_join(&init->setup->state.cgroups) < 0)
+        return -1;
+    /* Only now, so that the sandbox's own groups are the namespace's root. */
+    if (namespaces_to_make(init->spec) & CLONE_NEWCGROUP && unshare(CLONE_NEWCGROUP) < 0)
+        return fail_errno("make the cgroup namespace");
+    return 0;
+}
+
+static int attach_root(struct init *init)
+{
+    if (init->setup->rootless && rootfs_open_sources(&init->setup->rootfs) < 0)
+        return -1;
+    return rootfs_attach(&init->setup->rootfs);
+}
+
+/* Files can be made only under an id that the user namespace maps. */
+static int become_namespace_root(struct init *init)
+{
+    bool mapped = init->spec->namespaces[NS_USER].wanted && !init->setup->rootless;
+    if (mapped && (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0))
+        return fail_errno("become the user namespace's root");
+    return prctl(PR_SET_DUMPABLE, 0) < 0 ? fail_errno("become non-dumpable") : 0;
+}
+
+static int configure_namespaces(struct init *init)
+{
+    const struct spec *spec = init->spec;
+    if (spec->personality.set && personality((unsigned long)spec->personality.value) < 0)
+        return fail_errno("set the personality");
+    return namespace_set_names(spec) < 0 ? -1 : namespace_set_sysctls(spec, init->proc);
+}
+
+static int fill_root(struct init *init)
+{
+    return rootfs_fill(&init->setup->rootfs);
+}
+
+static int return_to_engine_network(struct init *init)
+{
+    if (init->engine_network >= 0 && setns(init->engine_network, CLONE_NEWNET) < 0)
+        return fail_errno("return to the engine's network");
+    return 0;
+}
+
+bool init_waits_for_hooks(const struct spec *spec)
+{
+    return spec->hooks[HOOK_PRESTART].count || spec->hooks[HOOK_CREATE_RUNTIME].count;
+}
+
+static int run_hooks(struct init *init)
+{
+    int channel = init->setup->channel;
+    if (init_waits_for_hooks(init->spec) &&
+        (channel_say(channel, SYNC_MOUNTED) < 0 || channel_await(channel, SYNC_HOOKS_RAN) < 0))
+        return -1;
+    return hooks_run(init->spec->hooks[HOOK_CREATE_CONTAINER], HOOK_CREATE_CONTAINER,
+                     &init->setup->state, STATUS_CREATING);
+}
+
+static int enter_root(struct init *init)
+{
+    return rootfs_enter(&init->setup->rootfs);
+}
+
+static int report_ready(struct init *init)
+{
+    size_t count = 0;
+    init->ready[READY_ROOT] = init->setup->rootfs.root;
+    while (count < READY_FDS && init->ready[count] >= 0)
+        count++;
+    if (channel_send(init->setup->channel, SYNC_READY, NULL, 0, init->ready, count) < 0)
+        return -1;
+    return close_others(
+        3, (const int[]){init->setup->channel, init->proc, init->ready[READY_NETWORK]}, 3);
+}
+
+static int (*const steps[])(struct init *) = {
+    leave_creator,
+    make_namespaces,
+    enter_workload_network,
+    keep_workload_network,
+    await_creator, /* which has been making the cgroups meanwhile */
+    join_cgroups,
+    attach_root, /* while the host's paths are still open to us */
+    become_namespace_root,
+    configure_namespaces,
+    fill_root,
+    return_to_engine_network, /* before a hook can hand init's network to the engine */
+    run_hooks,
+    enter_root,
+    report_ready,
+};
+
+static int before_start(const struct parent *parent)
+{
+    const struct init *init = parent->context;
+    if (init->plan->main.process.terminal && rootfs_mount_console(parent->workload.streams[0]) < 0)
+        return -1;
+    return hooks_run(init->spec->hooks[HOOK_START_CONTAINER], HOOK_START_CONTAINER,
+                     &init->setup->state, STATUS_CREATED);
+}
+
+/* From here on init can do nothing that the workload cannot, and the workload cannot look inside.
+ */
+static int after_start(const struct parent *parent)
+{
+    return creds_assume(&parent->workload.run->process);
+}
+
+void init_main(struct init_setup *setup)
+{
+    const struct hardened *plan = setup->plan;
+    struct init init = {setup, plan, &plan->spec, -1, -1, {-1, -1, -1, -1}, {0}};
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if (steps[i](&init) < 0)
+            parent_abort(setup->channel);
+
+    parent_serve(&(struct parent){
+        .channel = setup->channel,
+        .workload = {.run = &plan->main,
+                     .filter = setup->filter,
+                     .labels = init.labels,
+                     .new_keyring = setup->new_keyring,
+                     .proc = init.proc,
+                     .network = plan->sealed ? init.ready[READY_NETWORK] : -1},
+        .before_start = before_start,
+        .after_start = after_start,
+        .context = &init,
+        .reaps_all = !cgroup_exists(&setup->state.cgroups),
+    });
+}

@@ -1,0 +1,20 @@
+/* Init: PID 1 of a sandbox, and the pid that the engine is given. */
+#pragma once
+
+#include "init/workload.h"
+#include "kernel/rootfs.h"
+#include "state/state.h"
+
+struct init_setup {
+    const struct hardened *plan;
+    const struct filter *filter;
+    struct state state;
+    struct rootfs rootfs; /* with its sources open, unless `rootless` */
+    bool rootless, new_keyring;
+    int channel;
+};
+
+/* Whether init stops at MOUNTED for the creator to run hooks. */
+bool init_waits_for_hooks(const struct spec *spec);
+/* Called in a new process, which is in the user and PID namespaces and has joined any by path. */
+_Noreturn void init_main(struct init_setup *setup);

@@ -1,0 +1,126 @@
+#include "init/parent.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "init/sync.h"
+
+enum {
+    KILLED = 128 + SIGKILL
+};
+
+void parent_abort(int channel)
+{
+    channel_send_failure(channel);
+    _exit(1);
+}
+
+/* No workload runs unsupervised. When init exits, the kernel ends all in its PID namespace. */
+static _Noreturn void abandon(const struct parent *parent, pid_t workload)
+{
+    if (workload > 0)
+        kill(workload, SIGKILL);
+    if (parent->workload.entry.cgroups)
+        cgroup_signal(parent->workload.entry.cgroups, SIGKILL, 0);
+    _exit(KILLED);
+}
+
+static void exit_if_done(const struct message *message)
+{
+    int32_t code;
+    if (message->type == SYNC_DONE && message_body(message, &code, sizeof code) == 0)
+        _exit(code);
+}
+
+static pid_t start(struct parent *parent)
+{
+    struct message order;
+    if (channel_receive(parent->channel, &order) < 0)
+        abandon(parent, 0);
+    exit_if_done(&order);
+    if (order.type != SYNC_START)
+        abandon(parent, 0);
+
+    struct workload *workload = &parent->workload;
+    workload->program = arena_text(order.body);
+    workload->streams = order.fds;
+    while (workload->stream_count < MESSAGE_MAX_FDS && order.fds[workload->stream_count] >= 0)
+        workload->stream_count++;
+
+    int listener = -1;
+    if (parent->before_start && parent->before_start(parent) < 0)
+        parent_abort(parent->channel);
+    pid_t pid = workload_spawn(workload, &parent->channel, &listener);
+    workload->streams = NULL;
+    if (pid < 0 || (parent->after_start && parent->after_start(parent) < 0) ||
+        channel_send(parent->channel, SYNC_STARTED, NULL, 0, &listener, listener >= 0) < 0) {
+        channel_send_failure(parent->channel);
+        abandon(parent, pid);
+    }
+    if (listener >= 0)
+        close(listener);
+    return pid;
+}
+
+static void report_exit(const struct parent *parent, int status)
+{
+    if (parent->reaps_all && getpid() == 1 && kill(-1, SIGKILL) == 0)
+        while (wait(NULL) > 0)
+            continue;
+    struct rusage used = {0};
+    getrusage(RUSAGE_CHILDREN, &used);
+    struct exit_report report = {
+        .status = status,
+        .cpu_ms = (uint64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000 +
+                  (uint64_t)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1000,
+        .memory_peak_bytes = (uint64_t)used.ru_maxrss * 1024,
+    };
+    if (channel_send(parent->channel, SYNC_EXITED, &report, sizeof report, NULL, 0) < 0)
+        abandon(parent, 0);
+}
+
+/* Returns the workload's pid, or 0 once it has been reaped and so may be another's. */
+static pid_t reap(const struct parent *parent, pid_t workload)
+{
+    int status;
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (ended == workload) {
+            report_exit(parent, status);
+            workload = 0;
+        }
+    }
+    return workload;
+}
+
+static void obey(const struct parent *parent, pid_t workload)
+{
+    struct message message;
+    struct signal_order order;
+    if (channel_receive(parent->channel, &message) < 0)
+        abandon(parent, workload);
+    exit_if_done(&message);
+    if (message.type != SYNC_SIGNAL || message_body(&message, &order, sizeof order) < 0)
+        abandon(parent, workload);
+    if (workload)
+        kill(order.to_group ? -workload : workload, order.signal);
+}
+
+void parent_serve(struct parent *parent)
+{
+    pid_t workload = start(parent);
+    struct pollfd events[] = {{signals_capture(), POLLIN, 0}, {parent->channel, POLLIN, 0}};
+    for (;;) {
+        if (events[0].fd < 0 || (poll(events, COUNT_OF(events), -1) < 0 && errno != EINTR))
+            abandon(parent, workload);
+        int signal = events[0].revents ? signals_next(events[0].fd) : 0;
+        if (signal == SIGCHLD)
+            workload = reap(parent, workload);
+        else if (signal && workload)
+            kill(workload, signal);
+        if (events[1].revents)
+            obey(parent, workload);
+    }
+}

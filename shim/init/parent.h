@@ -1,0 +1,19 @@
+/* A workload's parent: starts it, passes signals on, reaps, and exits with its code. */
+#pragma once
+
+#include "init/workload.h"
+
+struct parent {
+    int channel;
+    struct workload workload;
+    /* Each may be NULL. */
+    int (*before_start)(const struct parent *parent);
+    int (*after_start)(const struct parent *parent);
+    const void *context;
+    bool reaps_all; /* no cgroup will: it must end the other processes itself */
+};
+
+/* Every signal must be blocked already. */
+_Noreturn void parent_serve(struct parent *parent);
+/* Tells the supervisor of the recorded failure. */
+_Noreturn void parent_abort(int channel);

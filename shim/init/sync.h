@@ -1,0 +1,48 @@
+/*
+ * The conversation with a workload's parent: init, or for an exec a small process outside the PID
+ * namespace, which joins in at START. Any other message, or an early end, aborts the launch.
+ *
+ *   creator ── CONFINED ──▶ init                      id maps and cgroups exist
+ *   creator ◀── MOUNTED ─── init                      only if hooks are to run
+ *   creator ── HOOKS_RAN ─▶ init
+ *                           init ─── READY ──▶ supervisor
+ *                         parent ◀── START ─── supervisor    the audit record is written
+ *                         parent ── STARTED ─▶ supervisor
+ *                         parent ◀── SIGNAL ── supervisor    any number
+ *                         parent ── EXITED ──▶ supervisor
+ *                         parent ◀── DONE ──── supervisor    output and log are complete
+ */
+#pragma once
+
+#include "base/channel.h"
+
+enum sync_message {
+    SYNC_CONFINED = 1, /* pid_t: init's, as the engine sees it */
+    SYNC_MOUNTED,
+    SYNC_HOOKS_RAN,
+    SYNC_READY,   /* fds: enum ready_fd */
+    SYNC_START,   /* the program's path; fds: the workload's descriptors, from 0 up */
+    SYNC_STARTED, /* fds: the seccomp listener, if there is one */
+    SYNC_SIGNAL,  /* struct signal_order */
+    SYNC_EXITED,  /* struct exit_report */
+    SYNC_DONE,    /* int32_t: the code to exit with. It may come in place of START. */
+};
+
+/* Under the policy `unconfined` only the first is sent. */
+enum ready_fd {
+    READY_ROOT,
+    READY_NETWORK, /* the workload's namespace */
+    READY_IPV4_COUNTERS,
+    READY_IPV6_COUNTERS, /* absent if the kernel has no IPv6 */
+    READY_FDS,
+};
+
+struct signal_order {
+    int32_t signal;
+    uint32_t to_group; /* as a terminal would send it */
+};
+
+struct exit_report {
+    int32_t status; /* from wait */
+    uint64_t cpu_ms, memory_peak_bytes;
+};

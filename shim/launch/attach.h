@@ -1,0 +1,15 @@
+/* A command that stands in for a sandboxed process: it has its streams, signals and exit status. */
+#pragma once
+
+#include "state/control.h"
+#include "supervise/supervisor.h"
+
+/*
+ * The streams to hand to a supervisor: a new terminal whose master goes to the engine's console
+ * socket, or else copies of this process's own, with `preserved` more from descriptor 3 up.
+ */
+int attach_streams(bool terminal, const char *console_socket, unsigned preserved,
+                   struct outer_streams *out);
+/* Passes signals on until the process has ended. */
+int attach_wait(int link, struct outcome *out);
+int write_pid_file(const char *path, pid_t pid); /* does nothing for a NULL path */

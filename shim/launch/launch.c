@@ -1,0 +1,328 @@
+#include "launch/launch.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "init/hooks.h"
+#include "init/init.h"
+#include "kernel/namespaces.h"
+#include "launch/spawn.h"
+#include "state/control.h"
+#include "supervise/records.h"
+
+enum {
+    MANY_MOUNTS = 256,
+    MAX_SUPERVISOR_FDS = MESSAGE_MAX_FDS + 16,
+};
+
+/* A sandbox on its way up. Each descriptor is -1 until its step has run. */
+struct creation {
+    const struct hardened *plan;
+    const struct launch_options *options;
+    struct state *state;
+    struct filter filter;
+    struct rootfs rootfs;
+    struct supervisor_setup supervisor;
+    int enclosure, link;
+    pid_t init_pid, supervisor_pid;
+    bool rootless, supervisor_logs_failure;
+};
+
+static int await_admission(struct creation *making)
+{
+    const struct policy *policy = making->plan->request.policy;
+    return admission_enter(&policy->admission, policy->audit.dir, making->plan->main.session,
+                           &making->supervisor.sandbox.admission);
+}
+
+/* Init and the supervisor inherit this, so neither can miss a signal or die of one. */
+static int block_signals(struct creation *making)
+{
+    sigset_t all;
+    (void)making;
+    sigfillset(&all);
+    return sigprocmask(SIG_SETMASK, &all, NULL) < 0 ? fail_errno("block signals") : 0;
+}
+
+static int compile_filter(struct creation *making)
+{
+    return filter_compile_cached(&making->plan->syscalls, path_from(runtime_folder(), "filters"),
+                                 &making->filter);
+}
+
+/* Whatever kills this process from here on, `delete` knows what to look for. */
+static int record_intent(struct creation *making)
+{
+    const struct hardened *plan = making->plan;
+    struct state *state = making->state;
+    if (state_create(state) < 0 ||
+        cgroup_locate(making->options->cgroup_driver, plan->spec.cgroups_path, state->id,
+                      &state->cgroups) < 0)
+        return -1;
+    state->bundle = plan->request.bundle ? plan->request.bundle : "";
+    state->rootfs = plan->spec.root.path;
+    state->created = arena_text(clock_timestamp().text);
+    state->annotations = plan->spec.annotations;
+    state->audit = plan->request.policy->audit;
+    state->poststart = plan->spec.hooks[HOOK_POSTSTART];
+    state->poststop = plan->spec.hooks[HOOK_POSTSTOP];
+    state->rootfs_mounted_on_host = !plan->spec.namespaces[NS_MOUNT].wanted;
+    return state_save(state);
+}
+
+static int start_sweeper(struct creation *making)
+{
+    const struct hardened *plan = making->plan;
+    const struct policy *policy = plan->request.policy;
+    if (!plan->swept.count)
+        return 0;
+    struct sweeper_setup setup = {plan->request.id,     plan->swept,    policy->mounts.protect,
+                                  plan->spec.root.path, &policy->audit, making->state->dir};
+    return (making->supervisor.sandbox.sweeper = sweeper_start(&setup, &making->enclosure)) < 0 ? -1
+                                                                                                : 0;
+}
+
+static int open_sources(struct creation *making)
+{
+    const struct spec *spec = &making->plan->spec;
+    if (making->rootless)
+        return 0; /* init does it, in its own mount namespace */
+    /* Each bind mount takes a descriptor, and a shell's soft limit is only 1,024. */
+    struct rlimit files;
+    if (spec->mounts.count > MANY_MOUNTS && getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (rootfs_open_sources(&making->rootfs) < 0)
+        return -1;
+    EACH(mount, spec->mounts)
+        if (making->rootfs.sources[mount - spec->mounts.items].unmapped)
+            strings_add(&making->supervisor.sandbox.unmapped, mount->destination);
+    return 0;
+}
+
+static _Noreturn void be_init(struct creation *making, int channel)
+{
+    struct sandbox *sandbox = &making->supervisor.sandbox;
+    /* These are locks and lifelines: held here, they would outlast the processes they stand for. */
+    int *others[] = {&making->supervisor.parent, &making->state->dir, &sandbox->sweeper,
+                     &sandbox->admission.fds[0], &sandbox->admission.fds[1]};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        close_fd(others[i]);
+    for (size_t i = 0; i < making->supervisor.streams.count; i++)
+        close_fd(&making->supervisor.streams.fds[i]);
+    init_main(&(struct init_setup){making->plan, &making->filter, *making->state, making->rootfs,
+                                   making->rootless, sandbox->new_keyring, channel});
+}
+
+static int fork_init(struct creation *making)
+{
+    int ends[2];
+    AUTO_CLOSE int born_in = -1;
+    if (cgroup_before_fork(&making->state->cgroups, &making->plan->spec.resources, &born_in) < 0 ||
+        channel_pair(ends) < 0)
+        return -1;
+    AUTO_CLOSE int theirs = ends[1];
+    making->supervisor.parent = ends[0];
+    making->init_pid = spawn_init(&making->plan->spec, making->enclosure, born_in,
+                                  &making->supervisor.sandbox.init);
+    if (making->init_pid == 0)
+        be_init(making, theirs);
+    rootfs_close(&making->rootfs);
+    making->state->init.pid = making->init_pid < 0 ? 0 : making->init_pid;
+    return making->init_pid < 0 ? -1 : 0;
+}
+
+static int confine_init(struct creation *making)
+{
+    const struct spec *spec = &making->plan->spec;
+    if (namespaces_to_make(spec) & CLONE_NEWUSER &&
+        namespace_write_maps(making->init_pid, &spec->maps) < 0)
+        return making->rootless ? fail_within(NO_USER_NAMESPACES) : -1;
+    if (cgroup_after_fork(&making->state->cgroups, &spec->resources, making->init_pid) < 0)
+        return -1;
+    /* If init has failed already, the next receive says why. */
+    int sent = channel_send(making->supervisor.parent, SYNC_CONFINED, &making->init_pid,
+                            sizeof making->init_pid, NULL, 0);
+    return sent < 0 && errno != EPIPE ? -1 : 0;
+}
+
+static int run_hooks(struct creation *making)
+{
+    const struct spec *spec = &making->plan->spec;
+    if (!init_waits_for_hooks(spec))
+        return 0;
+    if (channel_await(making->supervisor.parent, SYNC_MOUNTED) < 0 ||
+        hooks_run(spec->hooks[HOOK_PRESTART], HOOK_PRESTART, making->state, STATUS_CREATED) < 0 ||
+        hooks_run(spec->hooks[HOOK_CREATE_RUNTIME], HOOK_CREATE_RUNTIME, making->state,
+                  STATUS_CREATING) < 0)
+        return -1;
+    return channel_say(making->supervisor.parent, SYNC_HOOKS_RAN);
+}
+
+/* The descriptors that pass to the supervisor, and to it alone. */
+static size_t supervisor_fds(struct supervisor_setup *setup, int *fds[])
+{
+    struct sandbox *sandbox = &setup->sandbox;
+    int *fixed[] = {&setup->parent,
+                    &setup->client,
+                    &setup->control,
+                    &setup->marker,
+                    &sandbox->init,
+                    &sandbox->sweeper,
+                    &sandbox->admission.fds[0],
+                    &sandbox->admission.fds[1],
+                    &sandbox->state.dir};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        fds[count++] = fixed[i];
+    for (size_t i = 0; i < setup->streams.count; i++)
+        fds[count++] = &setup->streams.fds[i];
+    return count;
+}
+
+static void close_supervisor_fds(struct creation *making)
+{
+    int *fds[MAX_SUPERVISOR_FDS];
+    for (size_t i = supervisor_fds(&making->supervisor, fds); i-- > 0;)
+        close_fd(fds[i]);
+}
+
+static _Noreturn void be_supervisor(struct creation *making)
+{
+    int *fds[MAX_SUPERVISOR_FDS];
+    int keep[MAX_SUPERVISOR_FDS];
+    size_t count = supervisor_fds(&making->supervisor, fds);
+    for (size_t i = 0; i < count; i++)
+        keep[i] = *fds[i];
+    /* With its creator gone, no one else would ever delete it. */
+    struct state *state = &making->supervisor.sandbox.state;
+    if (close_others(3, keep, count) == 0 && !supervise(&making->supervisor) &&
+        making->options->ephemeral && state_lock(state) == 0)
+        teardown(state);
+    _exit(0);
+}
+
+static int fork_supervisor(struct creation *making)
+{
+    struct supervisor_setup *setup = &making->supervisor;
+    int dir = making->state->dir;
+    int ends[2];
+    setup->sandbox.state = *making->state;
+    /* Opened afresh, as a copy would share this process's lock. */
+    if ((setup->sandbox.state.dir = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail_errno("open the state folder");
+    if ((setup->marker = run_marker_take(dir, 0)) < 0 ||
+        (setup->control = channel_listen(dir, CONTROL_SOCKET)) < 0 || channel_pair(ends) < 0)
+        return -1;
+    making->link = ends[0];
+    setup->client = ends[1];
+    if ((making->supervisor_pid = fork()) == 0)
+        be_supervisor(making);
+    if (making->supervisor_pid < 0)
+        return fail_errno("fork the supervisor");
+    close_supervisor_fds(making);
+    return state_save_pids(making->state, making->init_pid, making->supervisor_pid);
+}
+
+static int await_supervisor(struct creation *making)
+{
+    int result = channel_await(making->link, CONTROL_OK);
+    making->supervisor_logs_failure = result < 0 && errno == EREMOTE;
+    return result;
+}
+
+static int (*const steps[])(struct creation *) = {
+    await_admission,  block_signals,   compile_filter,
+    record_intent, /* before anything that would have to be undone
+                    */
+    start_sweeper, /* before init, whose PID namespace it encloses */
+    open_sources,     fork_init,       confine_init,
+    run_hooks,        fork_supervisor, /* while init builds the root */
+    await_supervisor,
+};
+
+static int undo(struct creation *making)
+{
+    if (!making->supervisor_logs_failure)
+        record_refusal(making->plan, &making->plan->main);
+    const char *why = arena_text(error_text());
+    close_supervisor_fds(making);
+    close_fd(&making->link);
+    rootfs_close(&making->rootfs);
+    /* It is our child and not yet reaped, so the pid is still its own. */
+    if (making->init_pid > 0 && kill(making->init_pid, SIGKILL) == 0)
+        waitpid(making->init_pid, NULL, 0);
+    if (making->supervisor_pid > 0 &&
+        (making->supervisor_logs_failure || kill(making->supervisor_pid, SIGKILL) == 0))
+        waitpid(making->supervisor_pid, NULL, 0);
+    making->state->init = making->state->supervisor = (struct known_process){0};
+    if (making->state->dir >= 0)
+        teardown(making->state);
+    return fail("%s", why);
+}
+
+int launch(const struct hardened *plan, const struct launch_options *options, struct launched *out)
+{
+    *out = (struct launched){
+        .state = {.root = options->state_root, .id = plan->request.id, .dir = -1}, .link = -1};
+    struct creation *making = NEW(struct creation);
+    *making = (struct creation){
+        .plan = plan,
+        .options = options,
+        .state = &out->state,
+        .rootless = geteuid() != 0,
+        .rootfs = {&plan->spec, &out->state.cgroups, !options->no_pivot, -1, NULL},
+        .supervisor =
+            {
+                .sandbox = {.plan = plan,
+                            .filter = &making->filter,
+                            .state.dir = -1,
+                            .init = -1,
+                            .sweeper = -1,
+                            .admission.fds = {-1, -1},
+                            .new_keyring = !options->no_new_keyring},
+                .parent = -1,
+                .client = -1,
+                .control = -1,
+                .marker = -1,
+                .attached = options->attached,
+                .streams = options->streams,
+            },
+        .enclosure = -1,
+        .link = -1,
+    };
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if (steps[i](making) < 0)
+            return undo(making);
+    close_fd(&making->enclosure);
+    out->link = making->link;
+    return flock(out->state.dir, LOCK_UN) < 0 ? fail_errno("unlock the state") : 0;
+}
+
+int launch_finish(struct launched *sandbox, bool delete)
+{
+    struct state *state = &sandbox->state;
+    close_fd(&sandbox->link);
+    waitpid(state->init.pid, NULL, 0);
+    if (!delete)
+        return 0;
+    if (state_lock(state) < 0)
+        return errno == ENOENT ? 0 : -1; /* someone else has deleted it */
+    return teardown(state);
+}
+
+int launch_abandon(struct launched *sandbox)
+{
+    const char *why = arena_text(error_text());
+    /* Init is our child and not yet reaped, so the pid is still its own. */
+    kill(sandbox->state.init.pid, SIGKILL);
+    cgroup_signal(&sandbox->state.cgroups, SIGKILL, 0);
+    launch_finish(sandbox, true);
+    return fail("%s", why);
+}

@@ -1,0 +1,14 @@
+/* Forking init into its user and PID namespaces. */
+#pragma once
+
+#include "spec/spec.h"
+
+#define NO_USER_NAMESPACES                                                                       \
+    "without root a sandbox needs user namespaces; on Ubuntu install contrib/apparmor/agentsbx " \
+    "(the package does), elsewhere set the sysctl user.max_user_namespaces above 0"
+
+/*
+ * Like fork: returns 0 in init, which is the caller's child. `enclosure` is a pidfd whose PID
+ * namespace is to hold init's, or -1. `born_in` is as for process_fork.
+ */
+pid_t spawn_init(const struct spec *spec, int enclosure, int born_in, int *pidfd);

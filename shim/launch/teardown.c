@@ -1,0 +1,95 @@
+/* The one way that a sandbox is taken down. */
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/walk.h"
+#include "init/hooks.h"
+#include "launch/launch.h"
+#include "state/control.h"
+#include "supervise/records.h"
+
+enum {
+    SUPERVISOR_PATIENCE_MS = 30000,
+    INIT_PATIENCE_MS = 10000,
+};
+
+static bool lock_within(int marker, uint64_t patience_ms)
+{
+    uint64_t until = clock_monotonic_ms() + patience_ms;
+    for (useconds_t pause = 100; flock(marker, LOCK_EX | LOCK_NB) < 0;
+         pause += pause < 10000 ? pause : 0) {
+        if (clock_monotonic_ms() > until)
+            return false;
+        usleep(pause);
+    }
+    return true;
+}
+
+static void end_process(struct known_process process)
+{
+    AUTO_CLOSE int pidfd = known_process_open(process);
+    if (pidfd >= 0 && process_signal(pidfd, SIGKILL) == 0)
+        process_ended(pidfd, INIT_PATIENCE_MS);
+}
+
+/* The answer is not awaited: a supervisor that is stuck must not hold this up for good. */
+static void ask_to_end(const struct state *state)
+{
+    struct kill_request request = {SIGKILL, true};
+    AUTO_CLOSE int channel = channel_connect(state->dir, CONTROL_SOCKET);
+    if (channel >= 0)
+        (void)channel_send(channel, CONTROL_KILL, &request, sizeof request, NULL, 0);
+}
+
+/* Waits for one process's supervisor to write the exit record, or writes it in its place. */
+static enum walk_next settle(void *owner, const struct walk_entry *entry)
+{
+    const struct state *state = owner;
+    int64_t number = run_marker_number(entry->name);
+    AUTO_CLOSE int marker = number < 0 ? -1 : openat(entry->dir, entry->name, O_RDONLY | O_CLOEXEC);
+    if (marker < 0)
+        return WALK_SKIP;
+    if (!lock_within(marker, SUPERVISOR_PATIENCE_MS))
+        end_process(state->supervisor);
+    if (run_marker_is_started(marker) &&
+        record_lost_exit(&state->audit, state->id, (unsigned)number) < 0)
+        return WALK_FAIL;
+    run_marker_clear(state->dir, (unsigned)number, &marker);
+    return WALK_SKIP;
+}
+
+static int end_processes(struct state *state)
+{
+    ask_to_end(state);
+    /* Twice, as an exec may begin while the first pass waits for the main process. */
+    if (walk_tree(state->dir, 0, settle, state) < 0 || walk_tree(state->dir, 0, settle, state) < 0)
+        return -1;
+    if (cgroup_remove(&state->cgroups) < 0)
+        return -1;
+    if (!cgroup_exists(&state->cgroups))
+        end_process(state->init);
+    return 0;
+}
+
+int teardown(struct state *state)
+{
+    if (!state->bundle)
+        return state_remove(state);
+    bool was_created = state->init.pid;
+    if (end_processes(state) < 0 || sweeper_finish(state->dir, state->id, &state->audit) < 0)
+        return -1;
+    if (state->rootfs_mounted_on_host && state->rootfs)
+        umount2(state->rootfs, MNT_DETACH | UMOUNT_NOFOLLOW);
+    /* Neither of these may keep a sandbox from being removed. */
+    EACH(hook, state->poststop)
+        if (hooks_run((hook_list){hook, 1}, HOOK_POSTSTOP, state, STATUS_STOPPED) < 0)
+            print_notice(error_text());
+    if (was_created && record_event(&state->audit, state->id, "delete") < 0)
+        print_notice(error_text());
+    return state_remove(state);
+}

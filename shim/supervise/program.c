@@ -1,0 +1,37 @@
+/* Finding the program before anything starts. Engines pick 126 or 127 by the words of the failure.
+ */
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "supervise/run.h"
+
+/* Sets errno. Whether this user may run it is left to execve. */
+static bool is_program(const struct run *run, const char *path)
+{
+    struct stat file;
+    AUTO_CLOSE int fd = open_in_root(run->sandbox->ready[READY_ROOT],
+                                     path_from(run->process->process.cwd, path), O_PATH);
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return false;
+    errno = EACCES;
+    return S_ISREG(file.st_mode) && (file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH));
+}
+
+int find_program(struct run *run)
+{
+    const struct process *process = &run->process->process;
+    const char *name = process->args.items[0];
+    if (strchr(name, '/')) {
+        run->program = name;
+        return is_program(run, name) ? 0 : fail_errno("exec: \"%s\"", name);
+    }
+    const char *search = env_get(process->env, "PATH");
+    strings folders = strings_split(search ? search : STANDARD_PATH, ":");
+    EACH(folder, folders) {
+        run->program = path_from(*folder, name);
+        if (*name && is_program(run, run->program))
+            return 0;
+    }
+    return fail("exec: \"%.200s\": executable file not found in $PATH", name);
+}

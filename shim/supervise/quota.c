@@ -1,0 +1,127 @@
+/* The limits that no kernel setting enforces: the deadline, CPU time and disk. */
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/units.h"
+#include "shared/disk_meter.h"
+#include "supervise/run.h"
+
+enum {
+    SHORTEST_CPU_WAIT_MS = 10
+};
+
+/* The session's allowance for the day can end a run before its own deadline. */
+static bool allowance_ends_first(const struct run *run)
+{
+    return run_is_main(run) &&
+           run->sandbox->admission.remaining_ms < run->process->limits[LIMIT_TIMEOUT];
+}
+
+static void on_deadline(void *owner, short events)
+{
+    struct run *run = owner;
+    (void)events;
+    if (allowance_ends_first(run))
+        run_stop(run, "timeout", "seconds_per_day",
+                 "stopped: the session has used its run time for today");
+    else
+        run_stop(run, "timeout", "timeout", "stopped at the time limit of %s",
+                 format_duration(run->process->limits[LIMIT_TIMEOUT]));
+}
+
+static void on_cpu_clock(void *owner, short events)
+{
+    struct run *run = owner;
+    (void)events;
+    uint64_t limit = run->process->limits[LIMIT_CPU_TIME];
+    uint64_t used = cgroup_cpu_ns(&run->cgroups) / 1000000;
+    if (used >= limit) {
+        run_stop(run, "timeout", "cpu_time", "stopped at the CPU time limit of %s",
+                 format_duration(limit));
+        return;
+    }
+    /* The rest cannot be used up sooner than with every core busy. */
+    uint64_t wait = (limit - used) / (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+    run->cpu_clock.due_ms =
+        clock_monotonic_ms() + (wait > SHORTEST_CPU_WAIT_MS ? wait : SHORTEST_CPU_WAIT_MS);
+}
+
+static void on_disk(void *owner, short events)
+{
+    struct run *run = owner;
+    uint64_t bytes;
+    (void)events;
+    uint64_t limit = run->process->limits[LIMIT_DISK];
+    if (disk_meter_result(run->disk.fd, &bytes) < 0)
+        run_stop_on_failure(run);
+    else if (bytes > limit)
+        run_stop(run, "disk", "disk", "stopped at the disk limit of %s", format_size(limit));
+    if (run->stop.reason)
+        run->disk.events = 0;
+}
+
+static uint64_t sandbox_cpu_ns(const void *cgroups)
+{
+    return cgroup_cpu_ns(cgroups);
+}
+
+static size_t sandbox_pids(const void *cgroups, int **out)
+{
+    pid_list pids = {0};
+    cgroup_pids(cgroups, &pids);
+    *out = pids.items;
+    return pids.count;
+}
+
+static int start_disk_meter(struct run *run)
+{
+    const struct hardened *plan = run->plan;
+    struct disk_meter_setup *setup = NEW(struct disk_meter_setup);
+    *setup = (struct disk_meter_setup){
+        .root = run->sandbox->ready[READY_ROOT],
+        .places = plan->disk_places,
+        .upper = plan->own_layer,
+        .rootfs = plan->spec.root.path,
+        .limit = run->process->limits[LIMIT_DISK],
+        .cpu_ns = sandbox_cpu_ns,
+        .pids = sandbox_pids,
+        .owner = &run->sandbox->state.cgroups,
+    };
+    int meter = disk_meter_start(setup);
+    if (meter >= 0)
+        run_watch(run, &run->disk, meter, on_disk);
+    return meter < 0 ? -1 : 0;
+}
+
+int quota_start(struct run *run)
+{
+    const uint64_t *limits = run->process->limits;
+    uint64_t timeout =
+        allowance_ends_first(run) ? run->sandbox->admission.remaining_ms : limits[LIMIT_TIMEOUT];
+    run_watch(run, &run->deadline, -1, on_deadline);
+    run_watch(run, &run->cpu_clock, -1, on_cpu_clock);
+    if (timeout != UNLIMITED)
+        run->deadline.due_ms = run->started_ms + timeout + 1; /* the clock rounds down */
+    if (limits[LIMIT_CPU_TIME] != UNLIMITED)
+        run->cpu_clock.due_ms = run->started_ms;
+    bool metered =
+        run_is_main(run) && run->plan->disk_places.count && limits[LIMIT_DISK] != UNLIMITED;
+    return metered ? start_disk_meter(run) : 0;
+}
+
+int quota_before_exec(struct run *main)
+{
+    return main->disk.fd < 0 ? 0 : disk_meter_before_exec(main->disk.fd);
+}
+
+/* A run must not get past the limit by ending before the next measurement. */
+void quota_finish(struct run *run)
+{
+    if (run->disk.fd < 0 || run->stop.reason)
+        return;
+    if (disk_meter_request(run->disk.fd) < 0)
+        run_stop_on_failure(run);
+    else if (fd_wait(run->disk.fd, -1))
+        on_disk(run, POLLIN);
+}

@@ -1,0 +1,220 @@
+/* Starting one process, and the events that concern it as a whole. */
+#include "supervise/run.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/process.h"
+
+enum {
+    MAX_DISTINCT_DENIALS = 128,
+    MAX_DISTINCT_PROGRAMS = 256,
+    MAX_DISTINCT_CONNECTIONS = 64,
+};
+
+bool run_is_main(const struct run *run)
+{
+    return run->process->number == 0;
+}
+
+void run_watch(struct run *run, struct watch *watch, int fd, void (*ready)(void *run, short events))
+{
+    *watch = (struct watch){fd, POLLIN, 0, ready, run};
+    loop_add(&run->loop, watch);
+}
+
+void run_signal(struct run *run, int signal, bool to_group)
+{
+    struct signal_order order = {signal, to_group};
+    /* It does not block: a parent that is frozen or starved must not stall the deadline. */
+    struct pollfd room = {run->parent.fd, POLLOUT, 0};
+    if (run->phase == PHASE_RUNNING && poll(&room, 1, 0) > 0)
+        (void)channel_send(run->parent.fd, SYNC_SIGNAL, &order, sizeof order, NULL, 0);
+}
+
+void run_stop(struct run *run, const char *reason, const char *limit, const char *format, ...)
+{
+    if (!run->stop.reason) {
+        va_list args;
+        va_start(args, format);
+        vsnprintf(run->stop.message, sizeof run->stop.message, format, args);
+        va_end(args);
+        run->stop.reason = reason;
+        run->stop.limit = limit;
+    }
+    if (run->phase == PHASE_CREATED)
+        return;
+    struct arena_block *mark = arena_mark();
+    bool main = run_is_main(run);
+    /* Init is spared, to report the exit. If the cgroup fails us, ending init ends the rest. */
+    if (cgroup_signal(&run->cgroups, SIGKILL, main ? run->sandbox->state.init.pid : 0) < 0)
+        process_signal(run->sandbox->init, SIGKILL);
+    if (main)
+        cgroup_freeze(&run->cgroups, false);
+    run_signal(run, SIGKILL, false);
+    arena_release(mark);
+}
+
+void run_stop_on_failure(struct run *run)
+{
+    run_stop(run, "policy", NULL, "stopped: %s", error_text());
+}
+
+static void on_parent(void *owner, short events)
+{
+    struct run *run = owner;
+    struct message message;
+    struct exit_report report;
+    (void)events;
+    if (channel_expect(run->parent.fd, SYNC_EXITED, &message) == 0 &&
+        message_body(&message, &report, sizeof report) == 0) {
+        ending_begin(run, report);
+        return;
+    }
+    close_fd(&run->parent.fd);
+    if (run->phase == PHASE_CREATED) {
+        ending_unstarted(run, 128 + SIGKILL);
+    } else if (run->phase == PHASE_RUNNING) {
+        run->kill_signals |= 1ULL << (SIGKILL - 1);
+        cgroup_signal(&run->cgroups, SIGKILL, 0);
+        ending_begin(run, (struct exit_report){.status = SIGKILL});
+    }
+}
+
+/* A client that stays attached stands for the process: signals to it go on, and so does its end. */
+static void on_client(void *owner, short events)
+{
+    struct run *run = owner;
+    struct message message;
+    int32_t signal;
+    (void)events;
+    if (channel_receive(run->client.fd, &message) < 0) {
+        close_fd(&run->client.fd);
+        if (run->phase == PHASE_CREATED)
+            ending_unstarted(run, 128 + SIGKILL);
+        else if (run->phase != PHASE_REPORTED)
+            run_stop(run, "killed", NULL, "%s", "");
+    } else if (message.type == CONTROL_START) {
+        if (request_start(run) < 0)
+            channel_send_failure(run->client.fd);
+        else
+            (void)channel_say(run->client.fd, CONTROL_OK);
+    } else if (message.type == CONTROL_SIGNAL &&
+               message_body(&message, &signal, sizeof signal) == 0) {
+        if (signal == SIGWINCH && run->terminal >= 0)
+            streams_resize(run);
+        else if (run->phase != PHASE_RUNNING && (signal == SIGINT || signal == SIGTERM))
+            run_stop(run, "killed", NULL, "%s", "");
+        else
+            run_signal(run, signal, signal == SIGINT || signal == SIGQUIT || signal == SIGHUP);
+    }
+}
+
+static void on_signal(void *owner, short events)
+{
+    struct run *run = owner;
+    (void)events;
+    int signal = signals_next(run->signals.fd);
+    if (signal == SIGWINCH)
+        streams_resize(run);
+    else if (signal == SIGTERM && run->phase != PHASE_CREATED)
+        run_stop(run, "killed", NULL, "stopped: its supervisor was told to end");
+    else if (signal == SIGTERM)
+        ending_unstarted(run, 128 + SIGTERM);
+    while (signal == SIGCHLD && waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+}
+
+void run_init(struct run *run, struct sandbox *sandbox, const struct launch_process *process,
+              int parent, int client)
+{
+    const struct relay closed = {.source.fd = -1, .sink.fd = -1, .source_is_empty = true};
+    const struct policy *policy = sandbox->plan->request.policy;
+    *run = (struct run){
+        .sandbox = sandbox,
+        .plan = sandbox->plan,
+        .policy = policy,
+        .process = process,
+        .cgroups = sandbox->state.cgroups,
+        .marker = -1,
+        .rule_places = arena_alloc(policy->rules.count, sizeof *run->rule_places),
+        .input.relay = closed,
+        .out.relay = closed,
+        .err.relay = closed,
+        .terminal = -1,
+        .listener.fd = -1,
+        .denials.capacity = MAX_DISTINCT_DENIALS,
+        .program_watch.fd = -1,
+        .programs.capacity = MAX_DISTINCT_PROGRAMS,
+        .proxy.fd = -1,
+        .connections.capacity = MAX_DISTINCT_CONNECTIONS,
+        .refused_hosts.capacity = MAX_DISTINCT_CONNECTIONS,
+        .disk.fd = -1,
+    };
+    run_watch(run, &run->parent, parent, on_parent);
+    run_watch(run, &run->client, client, on_client);
+    run_watch(run, &run->signals, signals_capture(), on_signal);
+    run_watch(run, &run->ending, -1, ending_tick);
+    run_watch(run, &run->flush, -1, journal_flush);
+}
+
+int run_prepare(struct run *run)
+{
+    if (run->signals.fd < 0)
+        return -1;
+    if (run->outer.count > 3 && run->policy->harden)
+        return fail("refused: --preserve-fds would hand the workload descriptors of the host's");
+    if (scratch_claim(run->plan) < 0)
+        return -1;
+    if (!run->process->process.args.count)
+        return 0; /* a config may lack a process, until `start` */
+    return find_program(run) < 0 ? -1 : tripwire_check_code(run);
+}
+
+static int spawn(struct run *run)
+{
+    int inner[MESSAGE_MAX_FDS];
+    memset(inner, -1, sizeof inner);
+    int result = streams_open(run, inner) < 0 || journal_start(run) < 0
+                     ? -1
+                     : channel_send(run->parent.fd, SYNC_START, run->program, strlen(run->program),
+                                    inner, run->outer.count);
+    for (size_t i = 0; i < COUNT_OF(inner); i++)
+        close_fd(&inner[i]);
+
+    struct message started;
+    if (result < 0 || channel_expect(run->parent.fd, SYNC_STARTED, &started) < 0)
+        return -1;
+    denials_start(run, started.fds[0]);
+    return 0;
+}
+
+int run_start(struct run *run)
+{
+    if (!run->program)
+        return fail("the config has no process to start");
+    run->started_ms = clock_monotonic_ms();
+    if (!run_is_main(run)) {
+        run->oom_base = cgroup_oom_kills(&run->sandbox->state.cgroups);
+        run->refused_forks_base = cgroup_refused_forks(&run->sandbox->state.cgroups);
+    }
+    /* The proxy is forked first, while this process has one thread. */
+    if (network_start(run) < 0 || quota_start(run) < 0 || spawn(run) < 0)
+        return -1;
+    run->phase = PHASE_RUNNING;
+    if (run->stop.reason)
+        run_stop(run, NULL, NULL, "%s", "");
+    return 0;
+}
+
+void run_turn(struct run *run)
+{
+    if (loop_turn(&run->loop) < 0)
+        run_stop_on_failure(run);
+    ending_advance(run);
+}

@@ -1,0 +1,60 @@
+#include "supervise/supervisor.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "supervise/records.h"
+#include "supervise/run.h"
+
+static int leave_creator(void)
+{
+    if (setsid() < 0 || chdir("/") < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+        return fail_errno("leave the caller's session");
+    return detach_stdio();
+}
+
+static int finish_creating(struct run *run)
+{
+    struct message ready;
+    if (leave_creator() < 0 || channel_expect(run->parent.fd, SYNC_READY, &ready) < 0)
+        return -1;
+    memcpy(run->sandbox->ready, ready.fds, sizeof run->sandbox->ready);
+    if (run_prepare(run) < 0 || programs_start(run) < 0)
+        return -1;
+    return record_create(run->plan);
+}
+
+bool supervise(struct supervisor_setup *setup)
+{
+    struct sandbox *sandbox = &setup->sandbox;
+    struct run *run = NEW(struct run);
+    memset(sandbox->ready, -1, sizeof sandbox->ready);
+    memcpy(sandbox->limits, sandbox->plan->main.limits, sizeof sandbox->limits);
+    run_init(run, sandbox, &sandbox->plan->main, setup->parent, setup->client);
+    run->marker = setup->marker;
+    run->outer = setup->streams;
+
+    if (finish_creating(run) < 0) {
+        const char *why = arena_text(error_text());
+        record_refusal(run->plan, run->process);
+        tripwire_log(run);
+        ending_unstarted(run, 1);
+        error_set(0, "%s", why);
+        channel_send_failure(run->client.fd);
+        return true;
+    }
+    if (channel_say(run->client.fd, CONTROL_OK) < 0)
+        ending_unstarted(run, 128 + SIGKILL);
+    if (!setup->attached)
+        close_fd(&run->client.fd);
+
+    requests_start(run, setup->control);
+    while (run->phase != PHASE_REPORTED)
+        run_turn(run);
+    requests_stop();
+    return !setup->attached || channel_send(run->client.fd, CONTROL_OUTCOME, &run->outcome,
+                                            sizeof run->outcome, NULL, 0) == 0;
+}

@@ -1,0 +1,47 @@
+/*
+ * The supervisor: one event loop outside the sandbox's namespaces and cgroup, so it is never
+ * paused, throttled or killed with the workload. Each exec gets a fork of it.
+ */
+#pragma once
+
+#include "harden/harden.h"
+#include "init/sync.h"
+#include "kernel/filter.h"
+#include "state/state.h"
+
+/* Where a process's output goes and its input comes from. */
+struct outer_streams {
+    int fds[MESSAGE_MAX_FDS -
+            1]; /* stdin, stdout, stderr, and any that are passed on as they are */
+    size_t count;
+    bool engine_terminal; /* they are the slave of a pty whose master the engine has */
+};
+
+struct sandbox {
+    const struct hardened *plan;
+    const struct filter *filter;
+    struct state state;
+    int init;    /* a pidfd */
+    int sweeper; /* or -1 */
+    struct admission admission;
+    strings unmapped; /* shared folders whose ids could not be mapped */
+    bool new_keyring;
+
+    /* Filled in by the supervisor. */
+    int ready[READY_FDS];
+    uint64_t limits[LIMIT_COUNT]; /* after any update */
+};
+
+struct supervisor_setup {
+    struct sandbox sandbox;
+    int parent;  /* the channel to init */
+    int client;  /* to the creator, which is told when the sandbox is created */
+    int control; /* listening */
+    int marker;
+    bool attached; /* the creator stays, and the sandbox ends when it goes */
+    struct outer_streams streams;
+};
+
+/* Returns when the sandbox has ended: false if an attached creator was no longer there to be told.
+ */
+bool supervise(struct supervisor_setup *setup);
