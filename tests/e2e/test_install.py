@@ -184,6 +184,7 @@ def test_package_runs_a_container(host, tmp_path):
     for name in ["libseccomp2", "libpcre2-8-0", "libsodium23", "libhttp-parser2.9", "libsystemd0"]:
         assert name in depends
     host("dpkg", "--no-triggers", "--install", package)
+    package = shutil.move(package, tmp_path)
     shutil.rmtree(tmp_path / "build")
     host.start_docker()
     assert "fix: sudo agentsbx setup docker" in host("agentsbx", "doctor", check=False).stdout
@@ -197,6 +198,13 @@ def test_package_runs_a_container(host, tmp_path):
     host("agentsbx", "doctor")
     uids = [host.uid_under(runtime) for runtime in ["runc", "agentsbx", "agentsbx-mine"]]
     assert uids == ["0", "65534", "1234"]
+
+    flags = ["--detach", "--network=none", "--runtime=agentsbx", "--name=old"]
+    host.docker("run", *flags, "busybox:test", "/bin/sleep", "600")
+    host("dpkg", "--no-triggers", "--install", package)
+    assert host.docker("exec", "old", "/bin/id", "-u").stdout == "65534\n"
+    host.docker("stop", "old")
+    assert host.docker("wait", "old").stdout == "143\n"
 
     host("dpkg", "--no-triggers", "--purge", "agentsbx")
     assert host("find", "/usr/bin/", "-name", "agentsbx*").stdout == ""

@@ -20,6 +20,7 @@ _agentsbx_options() {
         ;;
     setup) echo --policy= --config= --dry-run --remove ;;
     doctor) echo --policy= ;;
+    explain) echo --json ;;
     audit)
         echo --json --follow --since= --until= --id= --session= --image= --container= --pod= \
             --namespace= --event= --reason= --failed --tail= --head=
