@@ -10,6 +10,8 @@
 #include "report/print.h"
 #include "report/query.h"
 
+#define REFUSAL "the refusal"
+
 enum {
     MAX_NEEDS = 256,
     EXECS_REMEMBERED = 64,
@@ -37,7 +39,6 @@ struct run {
 struct study {
     const struct policy *policy;
     struct run run;
-    bool after_rule, after_delete; /* what the previous record was */
 };
 
 static void add_finding(struct run *run, enum need_kind kind, const char *name, const char *why)
@@ -137,17 +138,31 @@ static void study_refusal(struct study *study, const struct json *record)
         need_allowed(study, NEED_MOUNT, study->policy->mounts.allow, value, "it was refused");
     else if (value && text_equal(key, "hooks.allow"))
         need_allowed(study, NEED_HOOK, study->policy->hooks, value, "it was refused");
-    else if (message && !study->after_rule)
-        add_finding(&study->run, NEED_NOTHING, "the refusal", message);
+    else if (message)
+        add_finding(&study->run, NEED_NOTHING, REFUSAL, message);
+}
+
+/* A refusal is logged before the rule that caused it. */
+static void forget_refusal_by(struct run *run, const char *rule)
+{
+    if (!run->findings.size)
+        return;
+    size_t last_at = run->findings.size - sizeof(struct finding);
+    const struct finding *last = (const struct finding *)(run->findings.data + last_at);
+    if (text_equal(last->name, REFUSAL) && strstr(last->why, arena_format("\"%s\"", rule)))
+        buffer_resize(&run->findings, last_at);
 }
 
 static void study_rule(struct study *study, const struct json *record)
 {
     if (!TEXT_IS_ONE_OF(json_get_text(record, "action"), "refuse", "kill"))
         return;
-    EACH(rule, study->policy->rules)
-        if (rule->action > RULE_FLAG && text_equal(rule->name, json_get_text(record, "rule")))
-            add_finding(&study->run, NEED_RULE, rule->name, "it stopped the run");
+    EACH(rule, study->policy->rules) {
+        if (rule->action <= RULE_FLAG || !text_equal(rule->name, json_get_text(record, "rule")))
+            continue;
+        forget_refusal_by(&study->run, rule->name);
+        add_finding(&study->run, NEED_RULE, rule->name, "it stopped the run");
+    }
 }
 
 static void note_limits(uint64_t limits[LIMIT_COUNT], const struct json *record)
@@ -202,14 +217,6 @@ static void study_exit(struct study *study, const struct json *record, const uin
         add_finding(&study->run, NEED_NOTHING, name, message ? message : "it ended the run");
 }
 
-/* An id can be used again. A run that is refused has no `create`, but rules may come first. */
-static bool begins_run(const struct study *study, const struct record *record)
-{
-    if (record_is(record, "refused"))
-        return !study->run.created && !study->after_rule;
-    return record_is(record, "create") || (record_is(record, "rule") && study->after_delete);
-}
-
 static enum visited study_record(void *context, const struct record *record)
 {
     struct study *study = context;
@@ -217,7 +224,8 @@ static enum visited study_record(void *context, const struct record *record)
     const struct json *tree = record_parse(record);
     if (!tree)
         return VISIT_DAMAGED;
-    if (begins_run(study, record)) {
+    /* An id can be used again, and a run that is refused may have no `create`. */
+    if (record_is(record, "create") || (record_is(record, "refused") && !run->created)) {
         buffer_free(&run->findings);
         *run = (struct run){.created = record_is(record, "create")};
     }
@@ -234,9 +242,8 @@ static enum visited study_record(void *context, const struct record *record)
         study_rule(study, tree);
     else if (record_is(record, "exit"))
         study_exit(study, tree, limits);
-    study->after_rule = record_is(record, "rule");
-    study->after_delete = record_is(record, "delete");
-    run->created &= !study->after_delete;
+    else if (record_is(record, "delete"))
+        run->created = false;
     return VISIT_DONE;
 }
 
