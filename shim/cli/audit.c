@@ -1,10 +1,26 @@
 /* `agentsbx audit`: reading the log of the selected policy. */
+#include <stdio.h>
+
 #include "base/options.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "policy/policy.h"
 #include "report/moment.h"
 #include "report/report.h"
+
+static const char usage[] =
+    "usage: agentsbx audit list [FILTER...] [--event E] [--reason R] [--failed]\n"
+    "                           [-n|--tail N] [-f|--follow] [--json]\n"
+    "       agentsbx audit show ID [--json]\n"
+    "       agentsbx audit stats [FILTER...] [--json]\n"
+    "       agentsbx audit verify [--head EARLIER_HEAD] [--json]\n"
+    "\n"
+    "Reads the audit log of the selected policy. An ID may be its beginning, or `last`.\n"
+    "\n"
+    "Filters:\n"
+    "  --since T, --until T   90m or 7d ago, 2027-01-02 or 2027-01-02T15:04, in UTC\n"
+    "  --id ID\n"
+    "  --session S, --image I, --container C, --pod P, --namespace N\n";
 
 struct filter_options {
     const char *since, *until;
@@ -29,8 +45,8 @@ static int parse_options_only(strings args, const struct cli_option *options)
     if (options_parse(args, options, OPTIONS_ANYWHERE, &operands) < 0)
         return -1;
     if (operands.count)
-        return fail("audit %s takes only options, not \"%s\"; see agentsbx --help", args.items[0],
-                    operands.items[0]);
+        return fail("audit %s takes only options, not \"%s\"; see agentsbx audit --help",
+                    args.items[0], operands.items[0]);
     return 0;
 }
 
@@ -118,6 +134,8 @@ int command_audit(const struct globals *globals, strings args)
         {"stats", audit_stats},
         {"verify", audit_verify},
     };
+    if (strings_contain(args, "--help") || strings_contain(args, "-h"))
+        return fputs(usage, stdout) < 0 ? fail_errno("write to standard output") : 0;
     for (size_t i = 0; args.count > 1 && i < COUNT_OF(verbs); i++) {
         struct policy policy;
         if (!text_equal(verbs[i].name, args.items[1]))
@@ -126,5 +144,5 @@ int command_audit(const struct globals *globals, strings args)
             return -1;
         return verbs[i].run(policy.audit.dir, (strings){args.items + 1, args.count - 1});
     }
-    return fail("audit takes one of list, show, stats or verify; see agentsbx --help");
+    return fail("audit takes one of list, show, stats or verify; see agentsbx audit --help");
 }
