@@ -154,6 +154,14 @@ def test_network_none_still_means_none(docker, make_policy, internet):
         assert (internet.looked_up, internet.dialled) == ([], [])
 
 
+def test_the_hosts_network_is_reached_only_by_the_rules(docker, make_policy):
+    runtime = make_policy({"network": {"allow": INDEX}}).runtime
+    fetch = ["--network=host", BUSYBOX, *FETCH, f"http://{PRIVATE}/hello"]
+    assert docker.run(*fetch, runtime="runc").stdout == "hello\n" * 2
+    result = docker.run(*fetch, runtime=runtime, check=False)
+    assert result.stdout == "hello\n" and "403 Forbidden" in result.stderr
+
+
 def test_a_docker_network_resolves_its_own_names(docker, make_policy):
     policy = make_policy({"network": {"allow": ["web:8000", "10.78.0.0/24:8000", *INDEX]}})
     docker("network", "create", "--subnet=10.78.0.0/24", "egress")
