@@ -131,7 +131,7 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
     } else if (!admit(account, file, &seen)) {
         return 0;
     } else if (entry) {
-        *entry = seen;
+        *entry = seen; /* the number is free only once the file is truly gone */
     } else {
         *table_add(&account->index, seen.key) = entry_count(account);
         buffer_add(&account->entries, &seen, sizeof seen);
@@ -183,6 +183,8 @@ void account_end_census(struct account *account)
     account->total = account->unlisted;
     for (size_t i = 0; i < entry_count(account); i++) {
         struct entry *entry = entry_at(account, i);
+        if (entry->noted_in != account->census)
+            account->freed += charge(entry);
         entry->gone = entry->noted_in != account->census;
         if (!entry->own)
             entry->base = entry->size;

@@ -26,6 +26,7 @@ struct account {
     uint64_t unexplained;     /* until then: what the filesystem has lost beyond `total` */
 
     uint64_t total;   /* may include files deleted since the last census */
+    uint64_t freed;   /* what has been taken off it for files that seemed gone */
     uint64_t certain; /* what this census has found that all existed at its beginning */
 
     struct table index;

@@ -98,7 +98,7 @@ static enum walk_next visit_place(void *owner, const struct walk_entry *entry)
     bool changed = timestamp_ns(file.stx_ctime) >= census->account.started_ns;
     if (changed && S_ISDIR(file.stx_mode) && (file.stx_mode & readable) != readable &&
         geteuid() != 0)
-        census->saw_unreadable = true;
+        census->saw_hiding_place = true;
     return note(census, &file, changed && walk->place.unwatched ? ACCOUNT_WRITTEN : 0);
 }
 
@@ -152,6 +152,15 @@ static int walk_layer(struct census *census)
     return result;
 }
 
+static bool carries_descriptors(int descriptors, const char *number)
+{
+    AUTO_BUFFER struct buffer info = {0};
+    char path[NAME_MAX + sizeof "../fdinfo/"];
+    snprintf(path, sizeof path, "../fdinfo/%s", number);
+    return read_file(descriptors, path, 4096, &info) == 0 && strstr(info.data, "scm_fds: ") &&
+           !strstr(info.data, "scm_fds: 0");
+}
+
 /* `link` is in /proc, and its own mode tells whether the file is open for writing. */
 static int note_held(struct census *census, int dir, const char *link, bool can_write)
 {
@@ -159,6 +168,8 @@ static int note_held(struct census *census, int dir, const char *link, bool can_
     struct stat mode;
     if (examine(dir, link, 0, &file) < 0)
         return -1;
+    if (S_ISSOCK(file.stx_mode) && carries_descriptors(dir, link))
+        census->saw_hiding_place = true;
     if (!S_ISREG(file.stx_mode) || !is_place(census, file.stx_mnt_id))
         return 0;
     bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -244,7 +255,7 @@ int census_take(struct census *census)
 {
     bool layer = false;
     int result = 0;
-    census->saw_unreadable = false;
+    census->saw_hiding_place = false;
     for (size_t i = 0; i < census->places.count && result == 0; i++) { /* the list may grow */
         if (census->places.items[i].on_layer)
             layer = true;

@@ -7,9 +7,9 @@
 struct place {
     int fd;
     uint64_t mount;
-    bool on_layer;  /* what is added to it lands in `upper` */
-    bool unwatched; /* it may have been written to before it was marked */
-    uint64_t used;  /* of its filesystem, when last looked at */
+    bool on_layer;                /* what is added to it lands in `upper` */
+    bool unwatched;               /* it may have been written to before it was marked */
+    uint64_t used_at_first, used; /* of its filesystem */
 };
 
 struct census {
@@ -17,7 +17,9 @@ struct census {
     LIST(struct place) places;
     int group; /* reports writes through the places' mounts; -1 if it cannot */
     struct account account;
-    bool saw_unreadable; /* without root: a new folder that could not be looked into */
+    /* There is a place that it cannot look into: descriptors in transit on a socket or, without
+     * root, a closed folder. */
+    bool saw_hiding_place;
     /* Called every few hundred files. */
     void (*pause)(struct census *census);
     size_t files;

@@ -76,7 +76,9 @@ static void sample_filesystems(struct meter *meter)
             continue;
         uint64_t used = (space.f_blocks - space.f_bfree) * (uint64_t)space.f_frsize +
                         (space.f_files - space.f_ffree) * ACCOUNT_BLOCK;
-        if (place->used && excess(used, place->used) > most)
+        if (!place->used_at_first)
+            place->used_at_first = place->used = used;
+        if (excess(used, place->used) > most)
             most = used - place->used;
         place->used = used;
     }
@@ -205,6 +207,19 @@ static void pause_census(struct census *census)
     meter->rested_ms += meter->burst_began_ms - now;
 }
 
+/* With a hiding place about, files that seem gone count if their space never came back. */
+static uint64_t hidden_past_limit(const struct census *census)
+{
+    const struct account *account = &census->account;
+    uint64_t limit = census->setup.limit;
+    if (!census->saw_hiding_place || (!account->blind && account->total + account->freed <= limit))
+        return 0;
+    EACH(place, census->places)
+        if (excess(place->used, place->used_at_first) > limit)
+            return place->used - place->used_at_first;
+    return 0;
+}
+
 static int take_census(struct meter *meter)
 {
     struct census *census = &meter->census;
@@ -226,11 +241,12 @@ static int take_census(struct meter *meter)
     take_events(meter);
     if (account->certain > census->setup.limit)
         meter->passed = account->certain;
-    else if (census->saw_unreadable && meter->growth > census->setup.limit)
-        meter->passed = meter->growth;
     if (meter->passed)
         return 0;
     account_end_census(account);
+    meter->passed = hidden_past_limit(census);
+    if (meter->passed)
+        return 0;
     account->surveyed = !meter->resurvey;
     account->blind = meter->census.group < 0;
     meter->census_ended_ms = clock_monotonic_ms();

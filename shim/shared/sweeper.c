@@ -21,8 +21,8 @@ enum {
 
 enum {
     BATCH_MS = 10, /* the whole filesystem's events come here, so take them in batches */
-    EXIT_WAIT_MS = 1000,
-    FIRST_ENCLOSED_PID = 2,
+    EXIT_WAIT_MS = 10000,
+    LAST_PID_FOR_INIT = 4,
 };
 
 struct sweeper {
@@ -75,14 +75,24 @@ static void serve(struct sweeper *sweeper, int channel, int listener)
         continue;
 }
 
-/* Nothing may run after the last sweep. Init has a moment to exit with its own status. */
+/* Init is among the first few, and all the others end before it does. */
+static bool await_init(void)
+{
+    for (pid_t pid = 2; pid <= LAST_PID_FOR_INIT; pid++) {
+        AUTO_CLOSE int process = process_open(pid);
+        if (process >= 0 && !process_ended(process, EXIT_WAIT_MS))
+            return false;
+    }
+    return true;
+}
+
+/* Nothing may run after the last sweep, but init has time to exit with its own status. */
 static void empty_enclosure(void)
 {
-    AUTO_CLOSE int init = process_open(FIRST_ENCLOSED_PID);
-    bool ended = init < 0 || process_ended(init, EXIT_WAIT_MS);
+    bool ended = await_init();
     kill(-1, SIGKILL); /* for PID 1, that is all the others in its namespace */
     if (!ended)
-        process_ended(init, EXIT_WAIT_MS);
+        await_init();
 }
 
 static int detach(int channel, int state_dir)

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support import BUSYBOX, WORKBENCH
+from support import BUSYBOX, WORKBENCH, run
 
 MB = 1 << 20
 LIMIT = ["-e", "AGENTSBX_DISK=20M"]
@@ -27,7 +27,7 @@ for i in range(3):
 """,
 }
 PRELUDE = """
-import ctypes, os, time
+import ctypes, os, socket, time
 MB = 1 << 20
 new = lambda name: os.open(str(name), os.O_RDWR | os.O_CREAT)
 """
@@ -60,6 +60,27 @@ def test_places_add_up_and_finishing_quickly_does_not_help(docker, audit, tmp_pa
     script = "; ".join(write(f"{place}/f", 6) for place in ("/tmp", "/w", "/w/.git", "/volume"))
     mounts = ["-v", f"{tmp_path}:/w", "-v", "/volume"]
     result = docker.run(*LIMIT, *mounts, BUSYBOX, "sh", "-ec", script, check=False)
+    assert_stopped(result, audit.one(docker.last_id(), "exit"))
+
+
+def test_files_hidden_in_transit_on_a_socket_count(docker, audit, tmp_path):
+    code = """
+ends = socket.socketpair()
+for i in range(12):
+    fd = new(i)
+    os.write(fd, bytes(10 * MB))
+    socket.send_fds(ends[0], [b"x"], [fd])
+    os.unlink(str(i))
+    os.close(fd)
+"""
+    command = [*LIMIT, "-v", f"{tmp_path}:/w", "-w", "/w", WORKBENCH, "python3", "-c"]
+    # Free space decides here, so use a filesystem that no one else frees space on.
+    run("mount", "-t", "tmpfs", "tmpfs", tmp_path)
+    try:
+        docker.run(*command, PRELUDE + code, runtime="runc")
+        result = docker.run(*command, f"{PRELUDE}{code}time.sleep(600)", check=False)
+    finally:
+        run("umount", "--lazy", tmp_path)
     assert_stopped(result, audit.one(docker.last_id(), "exit"))
 
 
