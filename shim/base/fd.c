@@ -101,7 +101,7 @@ int read_all(int fd, size_t limit, struct buffer *out)
             return 0;
         if (size > 0)
             buffer_resize(out, out->size + (size_t)size);
-        else if (errno != EINTR)
+        else if (errno != EINTR && (errno != EAGAIN || !fd_wait(fd, -1)))
             return fail_errno("read");
     }
     errno = EFBIG;
@@ -110,7 +110,8 @@ int read_all(int fd, size_t limit, struct buffer *out)
 
 int read_file(int dir, const char *path, size_t limit, struct buffer *out)
 {
-    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    /* A FIFO with no writer then reads as empty, where a plain open would hang. */
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0)
         return fail_errno("open %s", path);
     return read_all(fd, limit, out) < 0 ? fail_within("%s", path) : 0;

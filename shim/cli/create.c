@@ -65,7 +65,8 @@ static int create(const struct globals *globals, struct create_flags *flags, str
     struct hardened *plan = NEW(struct hardened);
     if (policy_load(globals->policy, policy) < 0 || self_protect(policy, globals->argv) < 0)
         return -1;
-    struct request request = {flags->id, flags->bundle, spec, policy, host_survey(globals->root)};
+    struct request request = {flags->id, flags->bundle, spec, policy, host_survey(globals->root),
+                              false};
     if (plan_launch(flags, &request, spec, plan) < 0) {
         record_refusal(plan, &plan->main);
         return -1;

@@ -23,6 +23,7 @@ struct request {
     const struct spec *spec;
     const struct policy *policy;
     const struct host *host;
+    bool without_cgroup; /* the launch can make none, so rlimits must stand in */
 };
 
 /* Who asked, as far as the engine tells. NULL where it does not. */

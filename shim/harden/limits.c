@@ -223,6 +223,19 @@ static void set_rlimits(const struct host *host, struct launch_process *run)
     cap_rlimit(list, RLIMIT_NOFILE, run->limits[LIMIT_OPEN_FILES]);
 }
 
+/* Weaker than a cgroup: memory and CPU time are then counted for each process apart. */
+static void stand_in_for_cgroup(struct launch_process *run)
+{
+    rlimit_settings *list = &run->process.rlimits;
+    uint64_t cpu_ms = run->limits[LIMIT_CPU_TIME];
+    if (run->limits[LIMIT_MEMORY] != UNLIMITED)
+        cap_rlimit(list, RLIMIT_DATA, run->limits[LIMIT_MEMORY]);
+    if (run->limits[LIMIT_PIDS] != UNLIMITED)
+        cap_rlimit(list, RLIMIT_NPROC, run->limits[LIMIT_PIDS]);
+    if (cpu_ms != UNLIMITED)
+        cap_rlimit(list, RLIMIT_CPU, (cpu_ms + 999) / 1000);
+}
+
 int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
                   struct launch_process *run)
 {
@@ -255,5 +268,11 @@ int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
         run->limits[limit] = choose_limit(policy, limit, asked, fallback, &run->verdict);
     }
     set_rlimits(plan->request.host, run);
+    if (plan->request.without_cgroup) {
+        stand_in_for_cgroup(run);
+        EACH(entry, run->process.rlimits)
+            cap_rlimit(&run->process.rlimits, entry->resource,
+                       plan->request.host->highest_rlimit(entry->resource));
+    }
     return 0;
 }

@@ -312,14 +312,3 @@ int filter_load(const struct filter *filter, int *listener)
         *listener = result;
     return 0;
 }
-
-int filter_confine(const char *const *names)
-{
-    struct syscall_plan plan = {
-        .allowlist = {.set = true, .default_action = FILTER_ERRNO, .default_error = {true, ENOSYS}},
-    };
-    LIST_ADD(&plan.allowlist.rules)->names = strings_from(names);
-    struct filter filter;
-    int listener;
-    return filter_compile(&plan, &filter) < 0 ? -1 : filter_load(&filter, &listener);
-}

@@ -20,8 +20,6 @@ int filter_from_bytes(const struct syscall_plan *plan, const char *bytes, size_t
                       struct filter *out);
 /* *listener is for FILTER_REFUSE, or -1 if the filter has none. */
 int filter_load(const struct filter *filter, int *listener);
-/* For the runtime's own helpers: from here on, every other call fails with ENOSYS. */
-int filter_confine(const char *const *names);
 
 /* Whether any architecture has a call of this name. */
 bool syscall_is_known(const char *name);

@@ -184,7 +184,10 @@ int rootfs_fill(struct rootfs *rootfs)
 
     const char *cwd = spec->process.cwd ? spec->process.cwd : "/";
     AUTO_CLOSE int made = image_make(rootfs->root, image_resolve(rootfs->root, cwd), S_IFDIR);
-    return made < 0 ? fail_errno("make the working directory %s", cwd) : 0;
+    struct stat folder;
+    if (made < 0 || fstat(made, &folder) < 0)
+        return fail_errno("make the working directory %s", cwd);
+    return S_ISDIR(folder.st_mode) ? 0 : fail("the working directory %s is not a directory", cwd);
 }
 
 static int change_root(const struct rootfs *rootfs)

@@ -66,6 +66,8 @@ static int record_intent(struct creation *making)
         cgroup_locate(making->options->cgroup_driver, plan->spec.cgroups_path, state->id,
                       &state->cgroups) < 0)
         return -1;
+    if (!cgroup_exists(&state->cgroups) && !plan->request.without_cgroup)
+        return fail("no cgroup can be made here, so the limits would not hold");
     state->bundle = plan->request.bundle ? plan->request.bundle : "";
     state->rootfs = plan->spec.root.path;
     state->created = arena_text(clock_timestamp().text);

@@ -38,6 +38,8 @@ static int find(const char *choice, const char *child, struct source *out)
     }
     const char *path = arena_format(POLICY_FOLDER "/policy.d/%s.json", choice);
     *out = (struct source){choice, text_equal(path, child) || is_absent(path) ? NULL : path};
+    if (text_equal(path, child) && !policy_builtin(choice))
+        return fail("it extends itself");
     if (!out->path && !policy_builtin(choice))
         return fail("there is no policy named %s: it is not built in, and %s is absent", choice,
                     path);

@@ -13,7 +13,8 @@
 
 enum {
     RULE_POLL_MS = 50,
-    PROXY_FAREWELL_MS = 1000,
+    PROXY_FAREWELL_MS = 10000,
+    PROXY_FAREWELL_EVENTS = 10000,
     /* So many connections get a record each. Past that they are merged by destination. */
     FREE_RECORDS = 2000,
     RECORDS_PER_SECOND = 5,
@@ -166,9 +167,8 @@ void network_finish(struct run *run)
 {
     if (run->proxy.fd >= 0)
         shutdown(run->proxy.fd, SHUT_WR);
-    uint64_t until = clock_monotonic_ms() + PROXY_FAREWELL_MS;
-    while (run->proxy.fd >= 0 && clock_monotonic_ms() < until &&
-           fd_wait(run->proxy.fd, PROXY_FAREWELL_MS))
+    for (int left = PROXY_FAREWELL_EVENTS;
+         left && run->proxy.fd >= 0 && fd_wait(run->proxy.fd, PROXY_FAREWELL_MS); left--)
         on_proxy(run, POLLIN);
     close_fd(&run->proxy.fd);
 }

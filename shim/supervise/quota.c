@@ -30,6 +30,12 @@ static void on_deadline(void *owner, short events)
                  format_duration(run->process->limits[LIMIT_TIMEOUT]));
 }
 
+void quota_stop_for_cpu_time(struct run *run)
+{
+    run_stop(run, "timeout", "cpu_time", "stopped at the CPU time limit of %s",
+             format_duration(run->process->limits[LIMIT_CPU_TIME]));
+}
+
 static void on_cpu_clock(void *owner, short events)
 {
     struct run *run = owner;
@@ -37,8 +43,7 @@ static void on_cpu_clock(void *owner, short events)
     uint64_t limit = run->process->limits[LIMIT_CPU_TIME];
     uint64_t used = cgroup_cpu_ns(&run->cgroups) / 1000000;
     if (used >= limit) {
-        run_stop(run, "timeout", "cpu_time", "stopped at the CPU time limit of %s",
-                 format_duration(limit));
+        quota_stop_for_cpu_time(run);
         return;
     }
     /* The rest cannot be used up sooner than with every core busy. */

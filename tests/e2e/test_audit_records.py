@@ -122,14 +122,14 @@ def test_nothing_is_created_if_the_log_is_full(agentsbx, make_bundle, fill_log):
     fill_log()
     result = agentsbx.run(make_bundle("echo", "ran"), check=False)
     assert (result.returncode > 0, result.stdout) == (True, "")
-    assert "no space left" in result.stderr.lower()
+    assert "the disk is full" in result.stderr.lower()
 
 
 def test_nothing_starts_if_the_log_is_full(agentsbx, make_bundle, fill_log):
     container = agentsbx.create(make_bundle("echo", "ran"))
     fill_log()
     result = agentsbx("start", container.id, check=False)
-    assert result.returncode > 0 and "no space left" in result.stderr.lower()
+    assert result.returncode > 0 and "the disk is full" in result.stderr.lower()
     agentsbx("delete", "--force", container.id, check=False)
     assert container.result().stdout == ""
     agentsbx.footprint.mounts.add(str(agentsbx.audit.dir))
@@ -142,4 +142,4 @@ def test_no_exec_runs_if_the_log_is_full(agentsbx, make_bundle, fill_log):
     fill_log()
     result = container.exec("echo", "ran", check=False)
     assert (result.returncode > 0, result.stdout) == (True, "")
-    assert "no space left" in result.stderr.lower()
+    assert "the disk is full" in result.stderr.lower()
