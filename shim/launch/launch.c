@@ -30,7 +30,7 @@ struct creation {
     struct filter filter;
     struct rootfs rootfs;
     struct supervisor_setup supervisor;
-    int enclosure, link;
+    int enclosure, link, furnished;
     pid_t init_pid, supervisor_pid;
     bool rootless, supervisor_logs_failure;
 };
@@ -234,7 +234,9 @@ static int fork_supervisor(struct creation *making)
 
 static int await_supervisor(struct creation *making)
 {
-    int result = channel_await(making->link, CONTROL_OK);
+    struct message created;
+    int result = channel_expect(making->link, CONTROL_OK, &created);
+    making->furnished = result < 0 ? -1 : created.fds[0];
     making->supervisor_logs_failure = result < 0 && errno == EREMOTE;
     return result;
 }
@@ -295,6 +297,7 @@ int launch(const struct hardened *plan, const struct launch_options *options, st
                 .marker = -1,
                 .attached = options->attached,
                 .streams = options->streams,
+                .furnisher = options->furnisher,
             },
         .enclosure = -1,
         .link = -1,
@@ -304,6 +307,7 @@ int launch(const struct hardened *plan, const struct launch_options *options, st
             return undo(making);
     close_fd(&making->enclosure);
     out->link = making->link;
+    out->furnished = making->furnished;
     return flock(out->state.dir, LOCK_UN) < 0 ? fail_errno("unlock the state") : 0;
 }
 

@@ -10,11 +10,13 @@ struct launch_options {
     bool attached;  /* the caller stays until the end, and the sandbox ends if the caller goes */
     bool ephemeral; /* and is then deleted */
     struct outer_streams streams; /* taken over */
+    struct furnisher furnisher;
 };
 
 struct launched {
     struct state state;
-    int link; /* to the supervisor, for a caller that is attached */
+    int link;      /* to the supervisor, for a caller that is attached */
+    int furnished; /* what the furnisher returned, or -1 */
 };
 
 /* A failure is logged as a refusal, and leaves nothing behind. */

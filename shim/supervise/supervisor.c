@@ -16,12 +16,15 @@ static int leave_creator(void)
     return detach_stdio();
 }
 
-static int finish_creating(struct run *run)
+static int finish_creating(struct run *run, struct furnisher furnisher, int *furnished)
 {
     struct message ready;
     if (leave_creator() < 0 || channel_expect(run->parent.fd, SYNC_READY, &ready) < 0)
         return -1;
     memcpy(run->sandbox->ready, ready.fds, sizeof run->sandbox->ready);
+    if (furnisher.furnish &&
+        (*furnished = furnisher.furnish(furnisher.owner, run->plan, ready.fds[READY_ROOT])) < 0)
+        return -1;
     if (run_prepare(run) < 0 || programs_start(run) < 0)
         return -1;
     return record_create(run->plan);
@@ -37,7 +40,8 @@ bool supervise(struct supervisor_setup *setup)
     run->marker = setup->marker;
     run->outer = setup->streams;
 
-    if (finish_creating(run) < 0) {
+    int furnished = -1;
+    if (finish_creating(run, setup->furnisher, &furnished) < 0) {
         const char *why = arena_text(error_text());
         record_refusal(run->plan, run->process);
         tripwire_log(run);
@@ -46,8 +50,9 @@ bool supervise(struct supervisor_setup *setup)
         channel_send_failure(run->client.fd);
         return true;
     }
-    if (channel_say(run->client.fd, CONTROL_OK) < 0)
+    if (channel_send(run->client.fd, CONTROL_OK, NULL, 0, &furnished, furnished >= 0) < 0)
         ending_unstarted(run, 128 + SIGKILL);
+    close_fd(&furnished);
     if (!setup->attached)
         close_fd(&run->client.fd);
 

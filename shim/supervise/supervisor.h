@@ -32,6 +32,13 @@ struct sandbox {
     uint64_t limits[LIMIT_COUNT]; /* after any update */
 };
 
+/* Runs in the supervisor once the root is built, before the program and its code are examined. */
+struct furnisher {
+    /* Returns a descriptor for the creator. NULL if there is nothing to do. */
+    int (*furnish)(const void *owner, const struct hardened *plan, int root);
+    const void *owner;
+};
+
 struct supervisor_setup {
     struct sandbox sandbox;
     int parent;  /* the channel to init */
@@ -40,6 +47,7 @@ struct supervisor_setup {
     int marker;
     bool attached; /* the creator stays, and the sandbox ends when it goes */
     struct outer_streams streams;
+    struct furnisher furnisher;
 };
 
 /* Returns when the sandbox has ended: false if an attached creator was no longer there to be told.
