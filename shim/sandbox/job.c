@@ -10,8 +10,8 @@
 #include "base/path.h"
 #include "host/host.h"
 #include "launch/attach.h"
-#include "launch/launch.h"
-#include "sandbox/view.h"
+#include "sandbox/installation.h"
+#include "sandbox/script.h"
 #include "supervise/records.h"
 
 const char *job_new_id(void)
@@ -22,64 +22,110 @@ const char *job_new_id(void)
     return arena_format("%016llx", random);
 }
 
+int runner_prepare(const struct policy *policy, const char *state_root, struct runner *out)
+{
+    struct cgroups cgroups;
+    *out = (struct runner){policy, state_root, false};
+    if (!policy->harden)
+        return fail("the policy %s hardens nothing, so it cannot make a sandbox", policy->name);
+    if (geteuid() == 0)
+        return 0;
+    int result = cgroup_locate(CGROUP_STANDALONE, NULL, "probe", &cgroups);
+    out->without_cgroup = !cgroup_exists(&cgroups);
+    return result;
+}
+
 static void annotate(struct spec *spec, const char *name, const char *value)
 {
     if (value)
         *LIST_ADD(&spec->annotations) = (struct pair){arena_format("agentsbx.%s", name), value};
 }
 
-static int add_mounts(const struct job *job, struct spec *spec, strings *search_path)
+static struct mount workspace_mount(const char *source)
 {
-    const char *program = job->command.items[0];
-    const char *workspace =
-        job->workspace ? path_clean(path_from(current_folder(), job->workspace)) : NULL;
-    if (!job->rootfs)
-        view_add_system(&spec->mounts);
-    if (workspace)
-        *LIST_ADD(&spec->mounts) = (struct mount){
-            .kind = MOUNT_BIND, .source = workspace, .destination = WORKSPACE, .recursive = true};
-    else
-        *LIST_ADD(&spec->mounts) =
-            (struct mount){.destination = WORKSPACE,
-                           .type = "tmpfs",
-                           .source = "tmpfs",
-                           .flags.set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
-    EACH(input, job->inputs)
-        if (view_add_input(&spec->mounts, *input) < 0)
-            return -1;
-    if (job->code)
-        *LIST_ADD(&spec->mounts) = (struct mount){.kind = MOUNT_TEXT,
-                                                  .destination = job->code_path,
-                                                  .data = job->code,
-                                                  .host_view = true};
+    if (source)
+        return (struct mount){
+            .kind = MOUNT_BIND, .source = source, .destination = WORKSPACE, .recursive = true};
+    return (struct mount){.destination = WORKSPACE,
+                          .type = "tmpfs",
+                          .source = "tmpfs",
+                          .options = STRINGS("mode=755"),
+                          .flags.set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+}
 
-    /* A relative path is the workspace's if it is there, as that is where the command runs. */
-    bool in_workspace =
-        program[0] != '/' && workspace && access(path_from(workspace, program), F_OK) == 0;
-    if (!job->rootfs && strchr(program, '/') && !in_workspace && !path_within(program, WORKSPACE))
-        spec->process.args.items[0] = view_add_program(&spec->mounts, program, search_path);
+/* The file on the host that a program's path names, if it is the workspace's. */
+static const char *in_workspace(const char *workspace, const char *program)
+{
+    const char *inside = path_clean(path_from(WORKSPACE, program));
+    if (!workspace || !path_within(inside, WORKSPACE))
+        return NULL;
+    const char *path = arena_format("%s%s", workspace, inside + strlen(WORKSPACE));
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? path : NULL;
+}
+
+/* A batch line is less trusted than the command line, so it can bring in nothing of the host's. */
+static void show_program(const struct job *job, const char *workspace, struct view *view,
+                         const char **program)
+{
+    if (job->rootfs || !strchr(*program, '/'))
+        return;
+    const char *shared = in_workspace(workspace, *program);
+    if (shared)
+        installation_add_base(view, shared);
+    else if (!job->from_batch && !path_within(*program, WORKSPACE))
+        *program = installation_add_program(view, *program);
+}
+
+static int build_view(const struct job *job, struct view *view, const char **program)
+{
+    const char *workspace = job->workspace ? view_host_path(job->workspace) : NULL;
+    if (!job->rootfs)
+        view_add_system(view);
+    *LIST_ADD(&view->mounts) = workspace_mount(workspace);
+    strings in_place = {0};
+    EACH(input, job->inputs)
+        if (view_add_input(view, *input, &in_place) < 0)
+            return -1;
+    EACH(input, in_place)
+        if (!job->rootfs)
+            installation_add_input(view, *input);
+    show_program(job, workspace, view, program);
+    return 0;
+}
+
+static int build_process(const struct job *job, const struct policy *policy, struct spec *spec)
+{
+    struct process *process = &spec->process;
+    struct script script = {0};
+    struct view view = {0};
+    if (job->language && script_prepare(job, policy, &script) < 0)
+        return -1;
+    strings_extend(&process->args, script.command);
+    strings_extend(&process->args, job->command);
+    if (build_view(job, &view, &process->args.items[0]) < 0)
+        return -1;
+    EACH(mount, script.mounts)
+        *LIST_ADD(&view.mounts) = *mount;
+    spec->mounts = view.mounts;
+
+    strings_add(&view.search_path, STANDARD_PATH);
+    process->env =
+        STRINGS(arena_format("PATH=%s", strings_join(view.search_path, ":")), "LANG=C.UTF-8");
+    if (job->terminal)
+        strings_add(&process->env,
+                    arena_format("TERM=%s", getenv("TERM") ? getenv("TERM") : "xterm"));
+    strings_extend(&process->env, script.env);
+    strings_extend(&process->env, job->env);
+    process->cwd = WORKSPACE;
+    process->terminal = job->terminal;
+    process->no_new_privileges = true;
     return 0;
 }
 
 static int build_spec(const struct job *job, const struct policy *policy, struct spec *spec)
 {
     *spec = (struct spec){.version = OCI_VERSION, .root.readonly = true, .hostname = "sandbox"};
-    struct process *process = &spec->process;
-    strings search_path = {0};
-    strings_extend(&process->args, job->command);
-    if (add_mounts(job, spec, &search_path) < 0)
-        return -1;
-    strings_add(&search_path, STANDARD_PATH);
-    process->env = STRINGS(arena_format("PATH=%s", strings_join(search_path, ":")), "LANG=C.UTF-8");
-    if (job->terminal)
-        strings_add(&process->env,
-                    arena_format("TERM=%s", getenv("TERM") ? getenv("TERM") : "xterm"));
-    strings_extend(&process->env, job->env);
-    process->cwd = WORKSPACE;
-    process->terminal = job->terminal;
-    process->no_new_privileges = true;
-
-    spec->root.path = job->rootfs ? path_from(current_folder(), job->rootfs) : NULL;
+    spec->root.path = job->rootfs ? view_host_path(job->rootfs) : NULL;
     for (size_t kind = 0; kind < NS_COUNT; kind++)
         spec->namespaces[kind].wanted = kind != NS_TIME && kind != NS_USER && kind != NS_NETWORK;
     if (geteuid() != 0) {
@@ -91,42 +137,56 @@ static int build_spec(const struct job *job, const struct policy *policy, struct
     annotate(spec, "signature", job->signature);
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
         annotate(spec, limit_types[limit].name, job->limits[limit]);
-    return 0;
+    return build_process(job, policy, spec);
 }
 
-static int choose_streams(const struct job *job, const int *streams, struct outer_streams *out)
-{
-    if (!streams)
-        return attach_streams(job->terminal, NULL, 0, out);
-    *out = (struct outer_streams){.count = 3};
-    for (size_t i = 0; i < out->count; i++)
-        if ((out->fds[i] = fcntl(streams[i], F_DUPFD_CLOEXEC, 3)) < 0)
-            return fail_errno("set up the streams");
-    return 0;
-}
-
-int job_run(const struct job *job, const char *id, const struct policy *policy,
-            const char *state_root, const int *streams, struct outcome *out)
+static int make_plan(const struct job *job, const char *id, const struct runner *runner,
+                     struct hardened *plan)
 {
     struct spec *spec = NEW(struct spec);
-    struct hardened *plan = NEW(struct hardened);
-    struct request request = {id, NULL, spec, policy, host_survey(state_root)};
-    struct launch_options options = {state_root, CGROUP_STANDALONE, .attached = true,
-                                     .ephemeral = true};
-    if (!policy->harden)
-        return fail("the policy %s hardens nothing, so it cannot make a sandbox", policy->name);
-    if (build_spec(job, policy, spec) < 0)
+    struct request request = {.id = id,
+                              .spec = spec,
+                              .policy = runner->policy,
+                              .host = host_survey(runner->state_root),
+                              .without_cgroup = runner->without_cgroup};
+    if (build_spec(job, runner->policy, spec) < 0)
         return -1;
-    if (harden(&request, plan) < 0) {
-        record_refusal(plan, &plan->main);
+    if (harden(&request, plan) == 0)
+        return 0;
+    record_refusal(plan, &plan->main);
+    return -1;
+}
+
+int job_start(const struct job *job, const char *id, const struct runner *runner,
+              struct outer_streams streams, struct furnisher furnisher, struct launched *out)
+{
+    struct hardened *plan = NEW(struct hardened);
+    struct launch_options *options = NEW(struct launch_options);
+    *options = (struct launch_options){.state_root = runner->state_root,
+                                       .cgroup_driver = CGROUP_STANDALONE,
+                                       .attached = true,
+                                       .ephemeral = true,
+                                       .streams = streams,
+                                       .furnisher = furnisher};
+    if (make_plan(job, id, runner, plan) < 0) {
+        for (size_t i = 0; i < streams.count; i++)
+            close_fd(&streams.fds[i]);
         return -1;
     }
-
-    struct launched sandbox;
-    if (choose_streams(job, streams, &options.streams) < 0 || launch(plan, &options, &sandbox) < 0)
+    if (launch(plan, options, out) < 0)
         return -1;
-    if (channel_say(sandbox.link, CONTROL_START) < 0 ||
-        channel_await(sandbox.link, CONTROL_OK) < 0 || attach_wait(sandbox.link, out) < 0)
-        return launch_abandon(&sandbox);
-    return launch_finish(&sandbox, true);
+    if (channel_say(out->link, CONTROL_START) < 0 || channel_await(out->link, CONTROL_OK) < 0)
+        return launch_abandon(out);
+    return 0;
+}
+
+int job_run(const struct job *job, const struct runner *runner, struct outcome *out)
+{
+    struct outer_streams streams;
+    struct launched sandbox;
+    if (attach_streams(job->terminal, NULL, 0, &streams) < 0 ||
+        job_start(job, job_new_id(), runner, streams, (struct furnisher){0}, &sandbox) < 0)
+        return -1;
+    return attach_wait(sandbox.link, out) < 0 ? launch_abandon(&sandbox)
+                                              : launch_finish(&sandbox, true);
 }

@@ -3,136 +3,115 @@
 #include <dirent.h>
 #include <limits.h>
 #include <linux/mount.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "base/path.h"
 #include "base/places.h"
 
-static const char *const program_folders[] = {"/usr",   "/bin",   "/sbin", "/lib",
-                                              "/lib32", "/lib64", NULL};
+/* Each that is no link costs a mount at every start. */
+static const char *const system_paths[] = {
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
+    /* The parts of /etc that interpreters need and that hold nothing private. */
+    "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf", "/etc/fonts", "/etc/matplotlibrc", "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs", NULL};
 
-/* The parts of /etc that interpreters need and that hold nothing private. */
-static const char *const public_settings[] = {
-    "/etc/alternatives",    "/etc/ld.so.cache",
-    "/etc/localtime",       "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf", "/etc/fonts",
-    "/etc/matplotlibrc",    "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs",   NULL,
-};
-
-static void add_path(mount_list *mounts, const char *path, bool keep_link)
+const char *view_host_path(const char *path)
 {
-    char target[PATH_MAX] = "";
-    struct mount mount = {
-        .kind = MOUNT_BIND, .destination = path, .source = path, .host_view = true};
-    if (readlink(path, target, sizeof target - 1) > 0 && keep_link) {
-        mount.kind = MOUNT_SYMLINK;
-        mount.source = arena_text(target);
-    } else if (errno == ENOENT) {
-        return;
-    }
+    return path_clean(path[0] == '/' ? path : path_from(current_folder(), path));
+}
+
+const char *view_link_target(const char *path)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlink(path, target, sizeof target);
+    return size < 0 ? NULL : arena_copy(target, (size_t)size);
+}
+
+bool view_shows(const struct view *view, const char *path)
+{
+    EACH(mount, view->mounts)
+        if (path_within(path, mount->destination) &&
+            (mount->kind == MOUNT_SYMLINK || text_equal(mount->source, mount->destination)))
+            return true;
+    return false;
+}
+
+void view_add_link(struct view *view, const char *path, const char *target)
+{
+    *LIST_ADD(&view->mounts) = (struct mount){
+        .kind = MOUNT_SYMLINK, .destination = path, .source = target, .host_view = true};
+}
+
+static struct mount *add_readonly(struct view *view, const char *source, const char *destination)
+{
+    struct mount *mount = LIST_ADD(&view->mounts);
     /* Without root a folder can be bound only together with the mounts below it. */
-    mount.recursive = true;
-    mount.tree_flags.set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-    *LIST_ADD(mounts) = mount;
+    *mount =
+        (struct mount){.kind = MOUNT_BIND,
+                       .source = source,
+                       .destination = destination,
+                       .recursive = true,
+                       .tree_flags.set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+    return mount;
+}
+
+static void add_system_path(struct view *view, const char *path)
+{
+    const char *target = view_link_target(path);
+    if (target)
+        view_add_link(view, path, target);
+    else if (errno == EINVAL)
+        add_readonly(view, path, path)->host_view = true;
 }
 
 /* Debian's JDKs keep their configuration in /etc, under the version's name. */
-static void add_java_settings(mount_list *mounts)
+static void add_java_settings(struct view *view)
 {
     DIR *installed = opendir("/usr/lib/jvm");
-    for (struct dirent *entry; installed && (entry = readdir(installed));) {
+    if (!installed)
+        return;
+    for (struct dirent *entry; (entry = readdir(installed));) {
         const char *end = strstr(entry->d_name, "-openjdk");
-        if (end && entry->d_type == DT_DIR)
-            add_path(mounts,
-                     arena_format("/etc/%.*s-openjdk", (int)(end - entry->d_name), entry->d_name),
-                     true);
+        if (!end || entry->d_type != DT_DIR)
+            continue;
+        const char *path =
+            arena_format("/etc/%.*s-openjdk", (int)(end - entry->d_name), entry->d_name);
+        if (!view_shows(view, path))
+            add_system_path(view, path);
     }
-    if (installed)
-        closedir(installed);
+    closedir(installed);
 }
 
-void view_add_system(mount_list *mounts)
+void view_add_system(struct view *view)
 {
-    for (const char *const *path = program_folders; *path; path++)
-        add_path(mounts, *path, true);
-    for (const char *const *path = public_settings; *path; path++)
-        add_path(mounts, *path, true);
-    add_java_settings(mounts);
+    for (const char *const *path = system_paths; *path; path++)
+        add_system_path(view, *path);
+    add_java_settings(view);
 }
 
-/* Unlike the system's folders, this is judged like any caller's mount. */
-static void add_readonly(mount_list *mounts, const char *source, const char *destination)
+void view_add_path(struct view *view, const char *path)
 {
-    EACH(mount, *mounts)
-        if (mount->kind == MOUNT_BIND && text_equal(source, destination) &&
-            text_equal(mount->source, mount->destination) && path_within(source, mount->source))
-            return;
-    *LIST_ADD(mounts) = (struct mount){.kind = MOUNT_BIND,
-                                       .source = source,
-                                       .destination = destination,
-                                       .recursive = true,
-                                       .tree_flags.set = MOUNT_ATTR_RDONLY};
+    if (!view_shows(view, path))
+        add_readonly(view, path, path);
 }
 
-static const char *absolute(const char *path)
-{
-    return path_clean(path_from(current_folder(), path));
-}
-
-int view_add_input(mount_list *mounts, const char *input)
+int view_add_input(struct view *view, const char *input, strings *in_place)
 {
     const char *colon = access(input, F_OK) == 0 ? NULL : strrchr(input, ':');
-    const char *source = absolute(colon ? arena_copy(input, (size_t)(colon - input)) : input);
+    if (!*input || colon == input)
+        return fail("--input needs a path");
     if (colon && colon[1] != '/')
         return fail("--input %s: the place inside must be an absolute path", input);
-    add_readonly(mounts, source, colon ? path_clean(colon + 1) : source);
-    return 0;
-}
-
-static bool exists(const char *folder, const char *name)
-{
-    return access(path_from(folder, name), F_OK) == 0;
-}
-
-/* PREFIX/bin/program belongs to PREFIX only if that is plainly one tool's own: ~/bin/x must not
- * bring in the home. */
-static const char *installation_of(const char *program)
-{
-    static const char *const signs[] = {"pyvenv.cfg", "conda-meta", "lib/node_modules", "release"};
-    const char *folder = path_parent(program);
-    const char *prefix = path_parent(folder);
-    if (!text_equal(path_name(folder), "bin") || text_equal(prefix, getenv("HOME")) ||
-        text_ends_with(prefix, "/.local"))
-        return program;
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (exists(prefix, signs[i]))
-            return prefix;
-    return exists(folder, "python3-config") ? prefix : program;
-}
-
-const char *view_add_program(mount_list *mounts, const char *program, strings *search_path)
-{
-    enum {
-        MAX_LINKS = 8
-    };
-    const char *first = absolute(program);
-    const char *path = first;
-    /* A venv's python is a link to the one that it was made from, which may be a link in turn. */
-    for (int links = 0;
-         links < MAX_LINKS && !path_within_any(path, program_folders) && exists(path, path);
-         links++) {
-        char target[PATH_MAX] = "";
-        const char *installation = installation_of(path);
-        add_readonly(mounts, installation, installation);
-        if (path == first && installation != path)
-            strings_add(search_path, path_parent(path));
-        if (installation == path || readlink(path, target, sizeof target - 1) < 0)
-            break;
-        path = path_clean(path_from(path_parent(path), target));
+    const char *source = view_host_path(colon ? arena_copy(input, (size_t)(colon - input)) : input);
+    if (access(source, F_OK) < 0)
+        return fail_errno("--input %s", source);
+    if (colon && !text_equal(source, path_clean(colon + 1))) {
+        add_readonly(view, source, path_clean(colon + 1));
+    } else {
+        view_add_path(view, source);
+        strings_add(in_place, source);
     }
-    return first;
+    return 0;
 }

@@ -1,13 +1,23 @@
-/* What `sandbox` shows of the host: its programs and libraries, read-only, and nothing else. */
+/* What `sandbox` shows of the host: its programs and libraries, and what the caller names. */
 #pragma once
 
 #include "spec/spec.h"
 
-void view_add_system(mount_list *mounts);
-/* Adds `PATH` or `PATH:DEST`, read-only. */
-int view_add_input(mount_list *mounts, const char *input);
-/*
- * For a program named by a path outside the system's folders: adds the venv or the installation
- * that it belongs to, and what that in turn runs on. Returns the program's absolute path.
- */
-const char *view_add_program(mount_list *mounts, const char *program, strings *search_path);
+struct view {
+    mount_list mounts;
+    strings search_path; /* ahead of the standard PATH */
+};
+
+/* Absolute and clean. */
+const char *view_host_path(const char *path);
+bool view_shows(const struct view *view, const char *path);
+
+void view_add_system(struct view *view);
+/* Read-only and at its own path. Unlike the system's folders, it is judged like any mount. */
+void view_add_path(struct view *view, const char *path);
+void view_add_link(struct view *view, const char *path, const char *target);
+/* Adds `PATH` or `PATH:DEST`, read-only. One that keeps its path is added to `in_place`. */
+int view_add_input(struct view *view, const char *input, strings *in_place);
+
+/* Where a link points, or NULL with errno set. */
+const char *view_link_target(const char *path);

@@ -1,0 +1,11 @@
+/* Interpreters outside the system's folders: venvs, pyenv, conda, Node and JDK installations. */
+#pragma once
+
+#include "sandbox/view.h"
+
+/* Shows a program that the caller names, with what it needs. Returns the path to run. */
+const char *installation_add_program(struct view *view, const char *program);
+/* If a folder that is shown already is an installation, puts it on the PATH with what it needs. */
+void installation_add_input(struct view *view, const char *folder);
+/* If the program is a venv's, shows the Python that the venv was made from. */
+void installation_add_base(struct view *view, const char *program);

@@ -1,0 +1,24 @@
+#include "sandbox/interrupt.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "base/arena.h"
+
+int interrupts_capture(int also)
+{
+    static const int interrupts[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t set;
+    sigemptyset(&set);
+    if (also)
+        sigaddset(&set, also);
+    for (size_t i = 0; i < COUNT_OF(interrupts); i++) {
+        struct sigaction action;
+        if (sigaction(interrupts[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&set, interrupts[i]);
+    }
+    int fd = sigprocmask(SIG_BLOCK, &set, NULL) < 0
+                 ? -1
+                 : signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return fd < 0 ? fail_errno("capture signals") : fd;
+}

@@ -1,0 +1,69 @@
+#include "sandbox/script.h"
+
+#include <dirent.h>
+#include <string.h>
+
+#include "base/path.h"
+
+const struct language *script_language(const struct policy *policy, const char *name)
+{
+    const struct language *found = policy_language(policy->languages, name);
+    if (found)
+        return found;
+    strings known = {0};
+    EACH(language, policy->languages)
+        strings_add(&known, language->name);
+    error_set(0, "the policy has no language \"%.80s\"; it has %s", name,
+              known.count ? strings_join(known, ", ") : "none");
+    return NULL;
+}
+
+/* The names at the top of the workspace when the run starts. */
+static strings workspace_names(const struct job *job)
+{
+    strings names = {0};
+    EACH(file, job->files) {
+        const char *name = arena_copy(file->path, strcspn(file->path, "/"));
+        if (!strings_contain(names, name))
+            strings_add(&names, name);
+    }
+    DIR *folder = job->workspace ? opendir(job->workspace) : NULL;
+    if (!folder)
+        return names;
+    for (struct dirent *entry; names.count < JOB_MAX_FILES && (entry = readdir(folder));)
+        if (!TEXT_IS_ONE_OF(entry->d_name, ".", ".."))
+            strings_add(&names, arena_text(entry->d_name));
+    closedir(folder);
+    return names;
+}
+
+/* Code looks beside itself, as in `require("./helper")`, so each name is linked there. */
+static void link_siblings(const struct job *job, const char *script, mount_list *mounts)
+{
+    strings names = workspace_names(job);
+    EACH(name, names)
+        if (!text_equal(*name, path_name(script)))
+            *LIST_ADD(mounts) = (struct mount){.kind = MOUNT_SYMLINK,
+                                               .destination = path_from(path_parent(script), *name),
+                                               .source = path_from(WORKSPACE, *name),
+                                               .host_view = true};
+}
+
+int script_prepare(const struct job *job, const struct policy *policy, struct script *out)
+{
+    const struct language *language = script_language(policy, job->language);
+    if (!language)
+        return -1;
+    /* A caller's root filesystem is not ours to write in. */
+    const char *path = path_from(job->rootfs ? "/dev/code" : "/code", language->file);
+    *out = (struct script){0};
+    strings_extend(&out->command, language->command);
+    strings_add(&out->command, path);
+    *LIST_ADD(&out->mounts) = (struct mount){
+        .kind = MOUNT_TEXT, .destination = path, .data = job->code, .host_view = true};
+    link_siblings(job, path, &out->mounts);
+    /* For a module that the code writes and then imports. */
+    if (text_ends_with(path, ".py"))
+        strings_add(&out->env, "PYTHONPATH=" WORKSPACE);
+    return 0;
+}

@@ -1,0 +1,193 @@
+#include "sandbox/workspace.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "base/walk.h"
+#include "kernel/image.h"
+
+enum {
+    NS_PER_SECOND = 1000000000,
+    LONGEST_TICK_US = 10000,
+    TICK_POLL_US = 250,
+};
+
+static int64_t ns_between(struct timespec from, struct timespec to)
+{
+    int64_t seconds = (int64_t)((uint64_t)to.tv_sec - (uint64_t)from.tv_sec);
+    if (seconds > 1 || seconds < -1)
+        return seconds < 0 ? -NS_PER_SECOND : NS_PER_SECOND;
+    return seconds * NS_PER_SECOND + to.tv_nsec - from.tv_nsec;
+}
+
+void workspace_begin(const struct job *job, struct workspace *out)
+{
+    out->job = job;
+    clock_gettime(CLOCK_REALTIME, &out->since);
+}
+
+/* Files are stamped by a clock that lags by up to a tick. The launch has usually outlasted that. */
+static void await_file_clock(struct timespec since)
+{
+    struct timespec now;
+    for (int waited = 0; waited <= 2 * LONGEST_TICK_US; waited += TICK_POLL_US) {
+        if (clock_gettime(CLOCK_REALTIME_COARSE, &now) < 0 || ns_between(since, now) > 0)
+            return;
+        usleep(TICK_POLL_US);
+    }
+}
+
+static int give(const struct hardened *plan, int fd)
+{
+    return fchownat(fd, "", plan->main.host_uid, plan->main.host_gid, AT_EMPTY_PATH);
+}
+
+static int make_parents(const struct hardened *plan, int top, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        AUTO_CLOSE int folder =
+            image_make(top, path_from("/", arena_copy(path, (size_t)(slash - path))), S_IFDIR);
+        if (folder < 0 || give(plan, folder) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int place_file(const struct workspace *workspace, const struct hardened *plan, int top,
+                      const struct job_file *file)
+{
+    if (make_parents(plan, top, file->path) < 0)
+        return -1;
+    AUTO_CLOSE int fd =
+        open_resolved(top, file->path, O_WRONLY | O_CREAT | O_EXCL, file->executable ? 0755 : 0644,
+                      RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+    if (fd < 0 || write_all(fd, file->content.data, file->content.size) < 0 || give(plan, fd) < 0)
+        return -1;
+    return futimens(fd, (const struct timespec[]){workspace->since, workspace->since});
+}
+
+static int furnish(const void *owner, const struct hardened *plan, int root)
+{
+    const struct workspace *workspace = owner;
+    AUTO_CLOSE int top = image_open(root, WORKSPACE, O_PATH | O_DIRECTORY);
+    if (top < 0)
+        return fail_errno("open the workspace");
+    EACH(file, workspace->job->files)
+        if (place_file(workspace, plan, top, file) < 0)
+            return fail_errno("put %s in the workspace", file->path);
+    if (workspace->job->workspace)
+        await_file_clock(workspace->since);
+    return take_fd(&top);
+}
+
+struct furnisher workspace_furnisher(const struct workspace *workspace)
+{
+    return (struct furnisher){furnish, workspace};
+}
+
+static bool was_produced(const struct workspace *workspace, const char *path,
+                         const struct stat *file)
+{
+    /* No workload can set a ctime. Some filesystems keep only its seconds. */
+    if (workspace->job->workspace)
+        return file->st_ctim.tv_nsec ? ns_between(workspace->since, file->st_ctim) > 0
+                                     : file->st_ctim.tv_sec >= workspace->since.tv_sec;
+    /* One in memory began with the job's files alone, and they were given this mtime. */
+    if (ns_between(workspace->since, file->st_mtim) == 0)
+        EACH(given, workspace->job->files)
+            if (text_equal(given->path, path))
+                return false;
+    return true;
+}
+
+struct collector {
+    const struct workspace *workspace;
+    struct produce *out;
+    size_t wanted, others; /* counted apart, so that clutter cannot push out a wanted file */
+    uint64_t room;
+};
+
+static bool is_wanted(const struct job *job, const char *path)
+{
+    EACH(pattern, job->outputs)
+        if (text_equal(*pattern, path) || fnmatch(*pattern, path, FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
+static void read_content(struct collector *collector, int found, struct produced_file *file)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    if (file->size > collector->room) {
+        file->problem = arena_format("past the %s that keep_files allows",
+                                     format_size(collector->workspace->job->keep_files));
+        return;
+    }
+    AUTO_CLOSE int fd = reopen_fd(found, O_RDONLY | O_NONBLOCK);
+    if ((fd < 0 ? fail_errno("open") : read_all(fd, collector->room, &content)) < 0) {
+        file->problem = arena_text(error_text());
+        return;
+    }
+    file->content = (struct bytes){arena_copy(content.data, content.size), content.size};
+    file->size = content.size;
+    collector->room -= content.size;
+}
+
+static enum walk_next collect_entry(void *owner, const struct walk_entry *entry)
+{
+    struct collector *collector = owner;
+    struct produce *out = collector->out;
+    if (entry->path_size >= PATH_MAX) {
+        out->truncated = true;
+        return WALK_SKIP;
+    }
+    if (entry->type != DT_REG)
+        return WALK_ENTER;
+
+    bool wanted = is_wanted(collector->workspace->job, entry->path);
+    size_t *count = wanted ? &collector->wanted : &collector->others;
+    struct stat status;
+    if (*count == JOB_MAX_FILES && out->truncated)
+        return WALK_SKIP;
+    AUTO_CLOSE int found = wanted ? image_open(entry->dir, entry->name, O_PATH | O_NOFOLLOW) : -1;
+    if ((wanted ? fstat(found, &status)
+                : fstatat(entry->dir, entry->name, &status, AT_SYMLINK_NOFOLLOW)) < 0 ||
+        !S_ISREG(status.st_mode) ||
+        !(wanted || was_produced(collector->workspace, entry->path, &status)))
+        return WALK_SKIP;
+    if (*count == JOB_MAX_FILES) {
+        out->truncated = true;
+        return WALK_SKIP;
+    }
+    ++*count;
+    struct produced_file *file = LIST_ADD(&out->files);
+    *file =
+        (struct produced_file){.path = arena_text(entry->path), .size = (uint64_t)status.st_size};
+    if (wanted)
+        read_content(collector, found, file);
+    out->truncated |= file->problem != NULL;
+    return WALK_SKIP;
+}
+
+static int by_path(const void *left, const void *right)
+{
+    return strcmp(((const struct produced_file *)left)->path,
+                  ((const struct produced_file *)right)->path);
+}
+
+void workspace_collect(const struct workspace *workspace, int top, struct produce *out)
+{
+    struct collector collector = {workspace, out, .room = workspace->job->keep_files};
+    *out = (struct produce){0};
+    /* The run is over, and its result must not be lost to a folder that cannot be read. */
+    if (walk_tree(top, WALK_SKIP_FORBIDDEN, collect_entry, &collector) < 0)
+        out->truncated = true;
+    if (out->files.count)
+        qsort(out->files.items, out->files.count, sizeof *out->files.items, by_path);
+}
