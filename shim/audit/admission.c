@@ -5,6 +5,7 @@
 
 #include "audit/folder.h"
 #include "audit/ledger.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/units.h"
 

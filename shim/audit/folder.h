@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "audit/calendar.h"
+#include "base/calendar.h"
 #include "base/text.h"
 
 struct day {

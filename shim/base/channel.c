@@ -19,17 +19,22 @@ int channel_pair(int ends[2])
     return 0;
 }
 
-static int named_socket(int dir, const char *name, struct sockaddr_un *address)
+static int named_socket(int dir, const char *name, int type, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     snprintf(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d/%s", dir, name);
-    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    return socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
 }
 
 int channel_listen(int dir, const char *name)
 {
+    return socket_listen(dir, name, SOCK_SEQPACKET);
+}
+
+int socket_listen(int dir, const char *name, int type)
+{
     struct sockaddr_un address;
-    AUTO_CLOSE int fd = named_socket(dir, name, &address);
+    AUTO_CLOSE int fd = named_socket(dir, name, type, &address);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(fd, SOMAXCONN) < 0)
         return fail_errno("make the %s socket", name);
@@ -39,7 +44,7 @@ int channel_listen(int dir, const char *name)
 int channel_connect(int dir, const char *name)
 {
     struct sockaddr_un address;
-    AUTO_CLOSE int fd = named_socket(dir, name, &address);
+    AUTO_CLOSE int fd = named_socket(dir, name, SOCK_SEQPACKET, &address);
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return fail_errno("connect to the %s socket", name);
     return take_fd(&fd);

@@ -20,6 +20,7 @@ struct message {
 int channel_pair(int ends[2]);
 /* A named socket in a folder, whatever the length of the folder's path. */
 int channel_listen(int dir, const char *name);
+int socket_listen(int dir, const char *name, int type); /* for other programs' protocols */
 int channel_connect(int dir, const char *name);
 
 int channel_send(int channel, uint32_t type, const void *body, size_t size, const int *fds,

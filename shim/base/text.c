@@ -108,6 +108,11 @@ const char *strings_join(strings list, const char *separator)
     return arena_copy(joined.data, joined.size);
 }
 
+const char *env_name(const char *entry)
+{
+    return arena_copy(entry, strcspn(entry, "="));
+}
+
 const char *env_get(strings env, const char *name)
 {
     size_t size = strlen(name);

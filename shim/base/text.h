@@ -28,5 +28,7 @@ strings strings_from(const char *const *table);
 strings strings_split(const char *text, const char *separators); /* without empty pieces */
 const char *strings_join(strings list, const char *separator);
 
+/* The NAME of NAME=value. */
+const char *env_name(const char *entry);
 /* The value of the last NAME=value entry, or NULL. */
 const char *env_get(strings env, const char *name);

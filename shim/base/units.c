@@ -58,7 +58,12 @@ int parse_duration(const char *text, uint64_t *milliseconds)
 
 int parse_thousandths(const char *text, uint64_t *thousandths)
 {
-    return parse_scaled(text, thousands, "a number such as 2 or 0.5", thousandths);
+    enum {
+        MOST = 1000000 * 1000
+    };
+    if (parse_scaled(text, thousands, "a number such as 2 or 0.5", thousandths) < 0)
+        return -1;
+    return *thousandths > MOST ? fail("\"%s\" is too large", text) : 0;
 }
 
 int parse_count(const char *text, uint64_t *count)

@@ -9,7 +9,7 @@
 int parse_size(const char *text, uint64_t *bytes);
 /* "30" (seconds), "250ms", "30s", "1.5m", "2h", "7d". */
 int parse_duration(const char *text, uint64_t *milliseconds);
-/* "2" or "0.5", as thousandths. */
+/* "2" or "0.5", as thousandths. At most a million. */
 int parse_thousandths(const char *text, uint64_t *thousandths);
 int parse_count(const char *text, uint64_t *count);
 

@@ -1,6 +1,6 @@
 #include "cli/failure.h"
 
-#include "base/clock.h"
+#include "base/calendar.h"
 #include "base/fd.h"
 #include "base/json.h"
 #include "kernel/terminal.h"
@@ -25,11 +25,11 @@ static void log_for_engine(const char *message)
         json_open_object(&writer, NULL);
         json_put_text(&writer, "level", "error");
         json_put_text(&writer, "msg", text.data);
-        json_put_text(&writer, "time", clock_timestamp().text);
+        json_put_text(&writer, "time", calendar_now().text);
         json_close_object(&writer);
         json_end(&writer);
     } else {
-        buffer_format(&line, "%s error %s\n", clock_timestamp().text, text.data);
+        buffer_format(&line, "%s error %s\n", calendar_now().text, text.data);
     }
     (void)write_all(log, line.data, line.size);
 }

@@ -16,8 +16,8 @@ json_reader egress_settings_read;
 /* Where this sandbox's proxy listens. Containers of a Pod share a loopback, so it follows the id.
  */
 struct sockaddr_in egress_address(const char *id);
-/* NAME=value entries that point common clients at it. */
-strings egress_environment(const char *id);
+/* NAME=value entries that point common clients at it. `hostname`, if any, is on loopback. */
+strings egress_environment(const char *id, const char *hostname);
 
 struct egress_setup {
     const struct egress_settings *settings;

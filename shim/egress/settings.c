@@ -61,7 +61,7 @@ struct sockaddr_in egress_address(const char *id)
     };
 }
 
-strings egress_environment(const char *id)
+strings egress_environment(const char *id, const char *hostname)
 {
     char host[INET_ADDRSTRLEN];
     struct sockaddr_in address = egress_address(id);
@@ -71,12 +71,14 @@ strings egress_environment(const char *id)
     strings names = STRINGS("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY");
     EACH(name, names)
         strings_add(&env, arena_format("%s=http://%s:%d", *name, host, PROXY_PORT));
-    strings_add(&env, "no_proxy=" NOT_PROXIED);
-    strings_add(&env, "NO_PROXY=" NOT_PROXIED);
+    const char *own = hostname ? hostname : "localhost";
+    strings_add(&env, arena_format("no_proxy=" NOT_PROXIED ",%s", own));
+    strings_add(&env, arena_format("NO_PROXY=" NOT_PROXIED ",%s", own));
     strings_add(&env, "NODE_USE_ENV_PROXY=1");
-    /* Java reads none of the above. It leaves loopback alone by itself. */
+    /* Java reads none of the above. */
     strings_add(&env, arena_format("JAVA_TOOL_OPTIONS=-Dhttp.proxyHost=%s -Dhttp.proxyPort=%d "
-                                   "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%d",
-                                   host, PROXY_PORT, host, PROXY_PORT));
+                                   "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%d "
+                                   "-Dhttp.nonProxyHosts=%s",
+                                   host, PROXY_PORT, host, PROXY_PORT, own));
     return env;
 }

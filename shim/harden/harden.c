@@ -10,14 +10,15 @@ static const struct {
     harden_step *run;
     bool when_unconfined; /* it also does something that any runtime must */
 } steps[] = {
-    {identify_caller, true},      {harden_namespaces, true}, {harden_hooks, false},
-    {harden_sysctls, false},      {harden_user, true},       {harden_resources, true},
-    {harden_root, false},         {harden_mounts, false}, /* needs the user, to lend it the folders'
-                                                             owners */
-    {add_scratch, false},         /* fills the gaps that the caller's mounts leave */
-    {add_identity_files, false},  /* needs the home */
-    {harden_kernel_views, false}, /* puts /proc, /dev and /sys ahead of every other mount */
-    {harden_devices, true},       {harden_syscalls, true},   {harden_main_process, true},
+    {identify_caller, true},     {harden_namespaces, true},    {harden_hooks, false},
+    {harden_sysctls, false},     {harden_user, true},          {harden_resources, true},
+    {harden_root, false},        {harden_mounts, false}, /* needs the user, to lend it the folders'
+                                                            owners */
+    {add_scratch, false},        /* fills the gaps that the caller's mounts leave */
+    {add_identity_files, false}, /* needs the home */
+    {add_code_mounts, false},    {harden_kernel_views, false}, /* puts /proc, /dev and /sys ahead of
+                                                                  every other mount */
+    {harden_devices, true},      {harden_syscalls, true},      {harden_main_process, true},
     {check_delegate, true},
 };
 

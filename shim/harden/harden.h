@@ -53,8 +53,9 @@ struct launch_process {
     uint32_t host_uid, host_gid; /* its ids outside any user namespace */
     uint64_t limits[LIMIT_COUNT];
     const char *session, *signature;
-    strings asked_args;        /* before a WebAssembly engine was put in front */
-    struct code_place code;    /* within asked_args */
+    strings asked_args;     /* before a WebAssembly engine was put in front */
+    struct code_place code; /* within asked_args */
+    bool must_be_signed;
     const char *verified_copy; /* where a signed script is run from, or NULL */
     struct verdict verdict;
 };
@@ -74,6 +75,9 @@ struct hardened {
         bool wanted, from_host;
         const char *resolv_conf, *hosts; /* the host's paths of these files, or NULL */
     } egress;
+
+    bool delegate_filters;   /* a delegate applies the allowlist */
+    const char *wasm_engine; /* inside the sandbox, or NULL */
 
     bool root_replaced;
     const char *home, *user_name;

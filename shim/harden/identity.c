@@ -163,15 +163,21 @@ static void add_group(struct hardened *plan)
                  "programs look up their group");
 }
 
+const char *own_hostname(const struct hardened *plan)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
+    /* A Pod's is set by its pause container, and told to the others in this variable. */
+    const char *name =
+        plan->spec.hostname ? plan->spec.hostname : env_get(plan->main.process.env, "HOSTNAME");
+    return name && *name && !name[strspn(name, plain)] ? name : NULL;
+}
+
 /* Of the engine's file only the loopback lines can be true in a sealed namespace. */
 static const char *hosts_text(const struct hardened *plan)
 {
-    static const char name_characters[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
-    const char *hostname =
-        plan->spec.hostname ? plan->spec.hostname : env_get(plan->main.process.env, "HOSTNAME");
+    const char *hostname = own_hostname(plan);
     strings lines = STRINGS("127.0.0.1\tlocalhost", "::1\tlocalhost ip6-localhost ip6-loopback");
-    if (hostname && !hostname[strspn(hostname, name_characters)])
+    if (hostname)
         strings_add(&lines, arena_format("127.0.1.1\t%s", hostname));
 
     const char *engines = plan->egress.hosts && !plan->egress.from_host

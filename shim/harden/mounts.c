@@ -127,8 +127,7 @@ static int keep_tmpfs(struct hardened *plan, struct mount mount)
     }
     /* The caller's come later, and so win. Its memory limit bounds any size that it asks for. */
     EACH(option, mount.options) {
-        if (TEXT_IS_ONE_OF(arena_copy(*option, strcspn(*option, "=")), "size", "mode", "uid", "gid",
-                           "nr_inodes"))
+        if (TEXT_IS_ONE_OF(env_name(*option), "size", "mode", "uid", "gid", "nr_inodes"))
             strings_add(&options, *option);
         else
             CHANGE(plan, field_for(&mount), *option, "left out", "not a plain tmpfs option");

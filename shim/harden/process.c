@@ -36,11 +36,6 @@ static void drop_privileges(const struct hardened *plan, struct launch_process *
         process->oom_score_adj = (struct maybe){true, 0}; /* and not the engine's own */
 }
 
-static const char *name_of(const char *entry)
-{
-    return arena_copy(entry, strcspn(entry, "="));
-}
-
 /* The variables that make a program at home, each only where the caller's will not do. */
 static strings added_variables(const struct hardened *plan, const struct process *process,
                                bool was_root)
@@ -73,7 +68,7 @@ static strings added_variables(const struct hardened *plan, const struct process
     if (plan->caller.engine != ENGINE_SANDBOX)
         strings_add(&added, "TINI_SUBREAPER=1");
     if (plan->egress.wanted)
-        strings_extend(&added, egress_environment(plan->request.id));
+        strings_extend(&added, egress_environment(plan->request.id, own_hostname(plan)));
     return added;
 }
 
@@ -86,14 +81,14 @@ static void set_environment(const struct hardened *plan, struct launch_process *
     EACH(entry, run->process.env) {
         if (policy->drop_credentials && !text_after(*entry, "AGENTSBX_") &&
             env_is_credential(*entry, policy->masks))
-            strings_add(&dropped, name_of(*entry));
-        else if (!env_get(added, name_of(*entry)))
+            strings_add(&dropped, env_name(*entry));
+        else if (!env_get(added, env_name(*entry)))
             strings_add(&env, *entry);
     }
     strings names = {0};
     EACH(entry, added)
         if (!strings_contain(run->process.env, *entry))
-            strings_add(&names, name_of(*entry));
+            strings_add(&names, env_name(*entry));
     strings_extend(&env, added);
     run->process.env = env;
 
@@ -133,38 +128,6 @@ static strings without_repeats(strings env)
     return kept;
 }
 
-static strings with_argument(strings args, size_t index, const char *replacement)
-{
-    strings copy = {0};
-    strings_extend(&copy, args);
-    copy.items[index] = replacement;
-    return copy;
-}
-
-static int require_signed_code(struct launch_process *run)
-{
-    /* The caller must not be able to make the interpreter load anything else first. */
-    static const char *const harmless[] = {"LANG", "LC_ALL", "TERM", "TZ", "HOSTNAME", NULL};
-    const struct code_place *code = &run->code;
-    if (code->source == CODE_NONE || !code->alone)
-        return fail("refused: the policy starts only signed code, and this command is not one "
-                    "interpreter with one piece of code");
-    strings env = STRINGS("PATH=" STANDARD_PATH, "PYTHONSAFEPATH=1", "PYTHONNOUSERSITE=1");
-    EACH(entry, run->process.env)
-        if (text_after(*entry, "AGENTSBX_") || text_among(name_of(*entry), harmless))
-            strings_add(&env, *entry);
-    note_change(&run->verdict, "process.env", "the caller's", "fixed",
-                "a variable could load unsigned code");
-    run->process.env = env;
-
-    if (code->source == CODE_SCRIPT) {
-        run->verified_copy =
-            arena_format(VERIFIED_CODE_FOLDER "/%u/%s", run->number, path_name(code->text));
-        run->process.args = with_argument(run->process.args, code->index, run->verified_copy);
-    }
-    return 0;
-}
-
 static int harden_process(const struct hardened *plan, pairs annotations, bool was_root,
                           struct launch_process *run)
 {
@@ -187,10 +150,10 @@ static int harden_process(const struct hardened *plan, pairs annotations, bool w
     drop_privileges(plan, run);
     if (limit_process(plan, annotations, run->number != 0, run) < 0)
         return -1;
-    if (policy->signing_keys.count && require_signed_code(run) < 0)
+    if (needs_signature(plan, run) && require_signed_code(run) < 0)
         return -1;
     set_environment(plan, run, was_root);
-    return 0;
+    return run_module_on_engine(plan, run);
 }
 
 int harden_main_process(struct hardened *plan)

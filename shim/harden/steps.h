@@ -6,8 +6,9 @@
 typedef int harden_step(struct hardened *plan);
 
 harden_step identify_caller, harden_namespaces, harden_hooks, harden_sysctls, harden_user,
-    harden_root, harden_mounts, add_scratch, add_identity_files, harden_kernel_views,
-    harden_devices, harden_syscalls, harden_resources, harden_main_process, check_delegate;
+    harden_root, harden_mounts, add_scratch, add_identity_files, add_code_mounts,
+    harden_kernel_views, harden_devices, harden_syscalls, harden_resources, harden_main_process,
+    check_delegate;
 
 void note_change(struct verdict *verdict, const char *field, const char *from, const char *to,
                  const char *why);
@@ -19,6 +20,8 @@ const char *caller_setting(pairs annotations, strings env, const char *name, con
 /* Replaces root, and says whether it did. */
 bool choose_user(const struct policy *policy, struct user *user, struct verdict *verdict);
 int find_host_ids(const struct hardened *plan, struct launch_process *run);
+/* NULL unless it is a plain name. */
+const char *own_hostname(const struct hardened *plan);
 /* The home that the image's /etc/passwd gives the user, or NULL. */
 const char *image_home(const struct hardened *plan, uint32_t uid);
 
@@ -30,6 +33,10 @@ int read_asked_limit(pairs annotations, strings env, enum limit limit, uint64_t 
 /* Chooses the limits that each process has for itself, and sets its rlimits. */
 int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
                   struct launch_process *run);
+
+bool needs_signature(const struct hardened *plan, const struct launch_process *run);
+int require_signed_code(struct launch_process *run);
+int run_module_on_engine(const struct hardened *plan, struct launch_process *run);
 
 enum source_kind {
     SOURCE_HOST,    /* a folder or file of the host's */

@@ -28,7 +28,7 @@ static int leave_creator(struct init *init)
     umask(0);
     if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return fail_errno("leave the caller's session");
-    init->labels = labels_for(&init->plan->main.process);
+    init->labels = labels_for(&init->setup->command->process);
     init->proc = proc_open();
     return init->proc < 0 ? -1 : detach_stdio();
 }
@@ -142,7 +142,10 @@ static int run_hooks(struct init *init)
 
 static int enter_root(struct init *init)
 {
-    return rootfs_enter(&init->setup->rootfs);
+    struct rootfs *rootfs = &init->setup->rootfs;
+    if (rootfs_seal(rootfs) < 0)
+        return -1;
+    return init->setup->delegation.folder ? rootfs_leave_to_delegate() : rootfs_enter(rootfs);
 }
 
 static int report_ready(struct init *init)
@@ -177,7 +180,8 @@ static int (*const steps[])(struct init *) = {
 static int before_start(const struct parent *parent)
 {
     const struct init *init = parent->context;
-    if (init->plan->main.process.terminal && rootfs_mount_console(parent->workload.streams[0]) < 0)
+    if (parent->workload.run->process.terminal &&
+        rootfs_mount_console(parent->workload.streams[0]) < 0)
         return -1;
     return hooks_run(init->spec->hooks[HOOK_START_CONTAINER], HOOK_START_CONTAINER,
                      &init->setup->state, STATUS_CREATED);
@@ -185,9 +189,18 @@ static int before_start(const struct parent *parent)
 
 /* From here on init can do nothing that the workload cannot, and the workload cannot look inside.
  */
-static int after_start(const struct parent *parent)
+static pid_t after_start(const struct parent *parent, pid_t pid)
 {
-    return creds_assume(&parent->workload.run->process);
+    const struct init *init = parent->context;
+    if (init->setup->delegation.folder)
+        return delegate_start(init->setup->delegation, pid); /* and stays root, to call it again */
+    return creds_assume(&parent->workload.run->process) < 0 ? -1 : pid;
+}
+
+static int signal_delegate(const struct parent *parent, pid_t workload, struct signal_order order)
+{
+    const struct init *init = parent->context;
+    return delegate_signal(init->setup->delegation, workload, order.signal, order.to_group);
 }
 
 void init_main(struct init_setup *setup)
@@ -200,7 +213,7 @@ void init_main(struct init_setup *setup)
 
     parent_serve(&(struct parent){
         .channel = setup->channel,
-        .workload = {.run = &plan->main,
+        .workload = {.run = setup->command,
                      .filter = setup->filter,
                      .labels = init.labels,
                      .new_keyring = setup->new_keyring,
@@ -208,6 +221,7 @@ void init_main(struct init_setup *setup)
                      .network = plan->sealed ? init.ready[READY_NETWORK] : -1},
         .before_start = before_start,
         .after_start = after_start,
+        .send_signal = setup->delegation.folder ? signal_delegate : NULL,
         .context = &init,
         .reaps_all = !cgroup_exists(&setup->state.cgroups),
     });

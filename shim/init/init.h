@@ -1,6 +1,7 @@
 /* Init: PID 1 of a sandbox, and the pid that the engine is given. */
 #pragma once
 
+#include "delegate/delegate.h"
 #include "init/workload.h"
 #include "kernel/rootfs.h"
 #include "state/state.h"
@@ -11,6 +12,8 @@ struct init_setup {
     struct state state;
     struct rootfs rootfs; /* with its sources open, unless `rootless` */
     bool rootless, new_keyring;
+    struct delegation delegation;
+    const struct launch_process *command; /* the main process, or the delegate in its place */
     int channel;
 };
 

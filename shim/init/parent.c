@@ -55,7 +55,9 @@ static pid_t start(struct parent *parent)
         parent_abort(parent->channel);
     pid_t pid = workload_spawn(workload, &parent->channel, &listener);
     workload->streams = NULL;
-    if (pid < 0 || (parent->after_start && parent->after_start(parent) < 0) ||
+    if (pid > 0 && parent->after_start)
+        pid = parent->after_start(parent, pid);
+    if (pid < 0 ||
         channel_send(parent->channel, SYNC_STARTED, NULL, 0, &listener, listener >= 0) < 0) {
         channel_send_failure(parent->channel);
         abandon(parent, pid);
@@ -95,6 +97,13 @@ static pid_t reap(const struct parent *parent, pid_t workload)
     return workload;
 }
 
+static void pass_on(const struct parent *parent, pid_t workload, struct signal_order order)
+{
+    if (workload && (!parent->send_signal || order.signal == SIGKILL ||
+                     parent->send_signal(parent, workload, order) < 0))
+        kill(order.to_group ? -workload : workload, order.signal);
+}
+
 static void obey(const struct parent *parent, pid_t workload)
 {
     struct message message;
@@ -104,8 +113,7 @@ static void obey(const struct parent *parent, pid_t workload)
     exit_if_done(&message);
     if (message.type != SYNC_SIGNAL || message_body(&message, &order, sizeof order) < 0)
         abandon(parent, workload);
-    if (workload)
-        kill(order.to_group ? -workload : workload, order.signal);
+    pass_on(parent, workload, order);
 }
 
 void parent_serve(struct parent *parent)
@@ -118,8 +126,8 @@ void parent_serve(struct parent *parent)
         int signal = events[0].revents ? signals_next(events[0].fd) : 0;
         if (signal == SIGCHLD)
             workload = reap(parent, workload);
-        else if (signal && workload)
-            kill(workload, signal);
+        else if (signal)
+            pass_on(parent, workload, (struct signal_order){signal, false});
         if (events[1].revents)
             obey(parent, workload);
     }

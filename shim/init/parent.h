@@ -1,6 +1,7 @@
 /* A workload's parent: starts it, passes signals on, reaps, and exits with its code. */
 #pragma once
 
+#include "init/sync.h"
 #include "init/workload.h"
 
 struct parent {
@@ -8,7 +9,8 @@ struct parent {
     struct workload workload;
     /* Each may be NULL. */
     int (*before_start)(const struct parent *parent);
-    int (*after_start)(const struct parent *parent);
+    pid_t (*after_start)(const struct parent *parent, pid_t pid); /* returns the pid to watch */
+    int (*send_signal)(const struct parent *parent, pid_t workload, struct signal_order order);
     const void *context;
     bool reaps_all; /* no cgroup will: it must end the other processes itself */
 };

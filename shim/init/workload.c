@@ -74,7 +74,7 @@ static int join_namespaces(const struct child *child)
     if (!entry->cgroups)
         return 0;
     if ((entry->namespaces && setns(entry->init, entry->namespaces) < 0) ||
-        fchdir(entry->root) < 0 || chroot(".") < 0)
+        (entry->root >= 0 && (fchdir(entry->root) < 0 || chroot(".") < 0)))
         return fail_errno("enter the sandbox");
     return 0;
 }

@@ -20,7 +20,7 @@ struct workload {
         int born_in;
         int init;       /* a pidfd */
         int namespaces; /* which of init's to join */
-        int root;
+        int root;       /* -1 for a delegate, which finds its own way in */
     } entry;
 
     const char *program;

@@ -60,7 +60,7 @@ int rootfs_attach(struct rootfs *rootfs)
         (rootfs->root = mount_new("tmpfs", "tmpfs", STRINGS("mode=755"), 0)) < 0)
         return -1;
     /* Look-ups start under whatever is mounted on "/", so the host's paths still work. */
-    const char *place = spec->root.path ? spec->root.path : "/";
+    const char *place = rootfs->place ? rootfs->place : spec->root.path ? spec->root.path : "/";
     AUTO_CLOSE int target = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (target < 0)
         return fail_errno("open the root filesystem %s", place);
@@ -203,17 +203,28 @@ static int change_root(const struct rootfs *rootfs)
     return syscall(SYS_pivot_root, ".", ".") < 0 ? -1 : umount2(".", MNT_DETACH);
 }
 
-int rootfs_enter(struct rootfs *rootfs)
+int rootfs_seal(struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
     struct mount_flags readonly =
         spec->destinations_resolved ? sealed : (struct mount_flags){MOUNT_ATTR_RDONLY, 0};
-    if (rootfs_hide_paths(rootfs) < 0 ||
-        (spec->root.readonly && mount_set_flags(rootfs->root, readonly, false) < 0))
+    if (rootfs_hide_paths(rootfs) < 0)
         return -1;
+    return spec->root.readonly ? mount_set_flags(rootfs->root, readonly, false) : 0;
+}
+
+int rootfs_enter(struct rootfs *rootfs)
+{
+    uint64_t propagation = rootfs->spec->root_propagation;
     if (change_root(rootfs) < 0 || chdir("/") < 0)
         return fail_errno("enter the root filesystem");
     /* Every mount is private by now unless it asked otherwise. */
-    return mount_set_propagation(rootfs->root,
-                                 spec->root_propagation & MS_PRIVATE ? 0 : spec->root_propagation);
+    return mount_set_propagation(rootfs->root, propagation & MS_PRIVATE ? 0 : propagation);
+}
+
+int rootfs_leave_to_delegate(void)
+{
+    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0
+               ? fail_errno("mount /proc")
+               : 0;
 }

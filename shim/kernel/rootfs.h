@@ -9,6 +9,8 @@ struct rootfs {
     const struct cgroups *cgroups;
     bool pivot; /* otherwise the root is changed with chroot */
 
+    const char *place; /* where to assemble it; NULL for where it is */
+
     int root;                     /* detached at first; -1 until an empty one is made */
     struct mount_source *sources; /* one for each mount */
 };
@@ -18,7 +20,11 @@ struct rootfs {
 int rootfs_open_sources(struct rootfs *rootfs);
 int rootfs_attach(struct rootfs *rootfs);
 int rootfs_fill(struct rootfs *rootfs);
+int rootfs_seal(struct rootfs *rootfs);
 int rootfs_enter(struct rootfs *rootfs);
+/* In place of entering: the caller keeps the host's root, with the /proc of its own PID namespace.
+ */
+int rootfs_leave_to_delegate(void);
 
 void rootfs_close(struct rootfs *rootfs);
 

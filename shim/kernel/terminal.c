@@ -10,6 +10,7 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "kernel/image.h"
 
 int pty_open(int root, struct pty *out)
@@ -31,12 +32,6 @@ int pty_open(int root, struct pty *out)
     return 0;
 }
 
-void pty_close(struct pty *pty)
-{
-    close_fd(&pty->master);
-    close_fd(&pty->slave);
-}
-
 int pty_send(const char *socket_path, int master)
 {
     /* By descriptor, as the path may be longer than a socket address. */
@@ -48,6 +43,21 @@ int pty_send(const char *socket_path, int master)
         return fail_errno("connect to the console socket %s", socket_path);
     static const char name[] = "/dev/ptmx";
     return send_with_fds(connection, name, sizeof name - 1, &master, 1);
+}
+
+int pty_listen(const char *socket_path)
+{
+    AUTO_CLOSE int folder = open(path_parent(socket_path), O_PATH | O_CLOEXEC);
+    return socket_listen(folder, path_name(socket_path), SOCK_STREAM | SOCK_NONBLOCK);
+}
+
+int pty_receive(int listener)
+{
+    struct message message;
+    AUTO_CLOSE int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (connection < 0 || channel_receive(connection, &message) < 0 || message.fds[0] < 0)
+        return fail("the delegate sent no terminal");
+    return message.fds[0];
 }
 
 int terminal_make_raw(int fd)

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/calendar.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
@@ -28,6 +28,7 @@ struct creation {
     const struct launch_options *options;
     struct state *state;
     struct filter filter;
+    struct launch_process command; /* what init starts */
     struct rootfs rootfs;
     struct supervisor_setup supervisor;
     int enclosure, link, furnished;
@@ -53,6 +54,8 @@ static int block_signals(struct creation *making)
 
 static int compile_filter(struct creation *making)
 {
+    if (making->supervisor.sandbox.delegation.folder)
+        return 0;
     return filter_compile_cached(&making->plan->syscalls, path_from(runtime_folder(), "filters"),
                                  &making->filter);
 }
@@ -70,13 +73,22 @@ static int record_intent(struct creation *making)
         return fail("no cgroup can be made here, so the limits would not hold");
     state->bundle = plan->request.bundle ? plan->request.bundle : "";
     state->rootfs = plan->spec.root.path;
-    state->created = arena_text(clock_timestamp().text);
+    state->created = arena_text(calendar_now().text);
     state->annotations = plan->spec.annotations;
     state->audit = plan->request.policy->audit;
     state->poststart = plan->spec.hooks[HOOK_POSTSTART];
     state->poststop = plan->spec.hooks[HOOK_POSTSTOP];
     state->rootfs_mounted_on_host = !plan->spec.namespaces[NS_MOUNT].wanted;
     return state_save(state);
+}
+
+static int prepare_delegate(struct creation *making)
+{
+    struct delegation delegation = making->supervisor.sandbox.delegation;
+    if (!delegation.folder)
+        return 0;
+    making->rootfs.place = delegate_rootfs(delegation);
+    return delegate_prepare_create(delegation, &making->command);
 }
 
 static int start_sweeper(struct creation *making)
@@ -119,7 +131,8 @@ static _Noreturn void be_init(struct creation *making, int channel)
     for (size_t i = 0; i < making->supervisor.streams.count; i++)
         close_fd(&making->supervisor.streams.fds[i]);
     init_main(&(struct init_setup){making->plan, &making->filter, *making->state, making->rootfs,
-                                   making->rootless, sandbox->new_keyring, channel});
+                                   making->rootless, sandbox->new_keyring, sandbox->delegation,
+                                   &making->command, channel});
 }
 
 static int fork_init(struct creation *making)
@@ -243,9 +256,9 @@ static int await_supervisor(struct creation *making)
 
 static int (*const steps[])(struct creation *) = {
     await_admission,  block_signals,   compile_filter,
-    record_intent, /* before anything that would have to be undone
-                    */
-    start_sweeper, /* before init, whose PID namespace it encloses */
+    record_intent,                   /* before anything that would have to be undone
+                                      */
+    prepare_delegate, start_sweeper, /* before init, whose PID namespace it encloses */
     open_sources,     fork_init,       confine_init,
     run_hooks,        fork_supervisor, /* while init builds the root */
     await_supervisor,
@@ -281,11 +294,16 @@ int launch(const struct hardened *plan, const struct launch_options *options, st
         .options = options,
         .state = &out->state,
         .rootless = geteuid() != 0,
-        .rootfs = {&plan->spec, &out->state.cgroups, !options->no_pivot, -1, NULL},
+        .command = plan->main,
+        .rootfs = {.spec = &plan->spec,
+                   .cgroups = &out->state.cgroups,
+                   .pivot = !options->no_pivot,
+                   .root = -1},
         .supervisor =
             {
                 .sandbox = {.plan = plan,
                             .filter = &making->filter,
+                            .delegation = delegation_for(plan, options->state_root),
                             .state.dir = -1,
                             .init = -1,
                             .sweeper = -1,

@@ -232,8 +232,11 @@ SECTION(read_document, WHOLE("extends", skip_extends),
         FIELD("delegate", read_delegate, struct policy, delegate))
 
 const char *const protection_names[] = {
-    "syscall_allowlist", "denial_log",          "program_log", "network_log",
-    "disk_limit",        "shared_folder_guard", NULL,
+    [PROTECTION_USER] = "non_root",
+    [PROTECTION_ALLOWLIST] = "syscall_allowlist",
+    [PROTECTION_ARGUMENTS] = "syscall_arguments",
+    [PROTECTION_WATCHING] = "watching",
+    NULL,
 };
 
 struct policy policy_blank(const char *name)

@@ -47,6 +47,12 @@ typedef LIST(struct language) language_list;
 const struct language *policy_language(language_list languages, const char *name);
 
 /* What agentsbx gives by itself and another runtime might not. */
+enum protection {
+    PROTECTION_USER,
+    PROTECTION_ALLOWLIST,
+    PROTECTION_ARGUMENTS,
+    PROTECTION_WATCHING,
+};
 extern const char *const protection_names[];
 
 struct policy {

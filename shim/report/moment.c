@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "audit/calendar.h"
+#include "base/calendar.h"
 #include "base/text.h"
 #include "base/units.h"
 

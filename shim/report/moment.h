@@ -1,7 +1,7 @@
 /* Points in time as people type them. */
 #pragma once
 
-#include "base/clock.h"
+#include "base/calendar.h"
 
 /* "90m" or "7d" ago, "2027-01-02", or that with a time. UTC, unless it ends in an offset. */
 int parse_moment(const char *text, struct timestamp *out);

@@ -96,8 +96,7 @@ static void study_denial(struct study *study, const struct json *record)
         add_finding(run, NEED_NOTHING, "direct network access",
                     "only the proxy leads out; list the destination in network.allow, and use a "
                     "client that honours HTTPS_PROXY");
-    else if (text_equal(json_get_text(record, "by"), "caller"))
-        add_finding(run, NEED_NOTHING, name, "the caller's own seccomp profile denied it");
+
     else if (detail)
         add_finding(run, NEED_NOTHING, arena_format("%s %s", name, detail),
                     "the call is allowed, but no policy allows these arguments");

@@ -28,11 +28,12 @@ static int read_process(const struct hardened *plan, int file, bool inherit, str
                                                      : process_parse(text.data, text.size, out);
 }
 
-static _Noreturn void be_parent(const struct run *run, int channel, int born_in)
+static _Noreturn void be_parent(const struct run *run, const struct launch_process *command,
+                                int channel, int born_in)
 {
     const struct sandbox *sandbox = run->sandbox;
     int network = run->plan->sealed ? sandbox->ready[READY_NETWORK] : -1;
-    int root = sandbox->ready[READY_ROOT];
+    int root = sandbox->delegation.folder ? -1 : sandbox->ready[READY_ROOT];
     int wanted = namespaces_wanted(&run->plan->spec);
     if (close_others(3, (const int[]){channel, born_in, network, root, sandbox->init}, 5) < 0)
         parent_abort(channel);
@@ -40,9 +41,9 @@ static _Noreturn void be_parent(const struct run *run, int channel, int born_in)
         .channel = channel,
         .workload =
             {
-                .run = run->process,
+                .run = command,
                 .filter = sandbox->filter,
-                .labels = labels_for(&run->process->process),
+                .labels = labels_for(&command->process),
                 .new_keyring = sandbox->new_keyring,
                 .proc = proc_open(),
                 .network = network,
@@ -63,6 +64,10 @@ static int fork_parent(struct run *run)
 {
     int ends[2];
     AUTO_CLOSE int born_in = -1;
+    struct launch_process command = *run->process;
+    if (run->sandbox->delegation.folder &&
+        delegate_prepare_exec(run->sandbox->delegation, run->process, &command) < 0)
+        return -1;
     const char *name = arena_format("exec-%u", run->process->number);
     if (cgroup_make_child(&run->sandbox->state.cgroups, name, &run->cgroups, &born_in) < 0 ||
         channel_pair(ends) < 0)
@@ -71,7 +76,7 @@ static int fork_parent(struct run *run)
     run->parent.fd = ends[0];
     pid_t pid = process_fork(0, -1, NULL);
     if (pid == 0)
-        be_parent(run, theirs, born_in);
+        be_parent(run, &command, theirs, born_in);
     return pid < 0 ? fail_errno("fork") : 0;
 }
 

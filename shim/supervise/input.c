@@ -12,7 +12,7 @@ enum {
 static void release_held(struct run *run)
 {
     struct input *input = &run->input;
-    if (run->policy->signing_keys.count &&
+    if (run->process->must_be_signed &&
         tripwire_verify(run, run->process->signature, input->hold.data, input->hold.size) < 0)
         run_stop(run, "policy", NULL, "%s", error_text());
     if (!run->stop.reason)
@@ -56,7 +56,7 @@ void input_start(struct run *run, int source, int sink)
     struct input *input = &run->input;
     const struct policy *policy = run->policy;
     input->held = run->process->code.source == CODE_STDIN && !run->process->process.terminal &&
-                  (policy->signing_keys.count || rules_stop_code(policy->rules));
+                  (run->process->must_be_signed || rules_stop_code(policy->rules));
     /* A FIFO that is opened again reports no end until it has had a new writer, so stdin is used as
      * it came. It is read only when it is ready. */
     if (isatty(source))

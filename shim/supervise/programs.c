@@ -83,8 +83,9 @@ static bool may_hold_programs(const struct mount *mount)
 
 int programs_start(struct run *run)
 {
-    if (!run->policy->harden || geteuid() != 0)
-        return 0; /* only root may watch a mount */
+    /* Only root may watch a mount, and a delegate runs programs from mounts of its own. */
+    if (!run->policy->harden || geteuid() != 0 || run->sandbox->delegation.folder)
+        return 0;
     int group = fanotify_open(FAN_CLASS_NOTIF, O_RDONLY | O_NONBLOCK);
     if (group < 0)
         return fail_errno("watch for programs (the kernel needs CONFIG_FANOTIFY)");

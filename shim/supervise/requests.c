@@ -58,6 +58,8 @@ static int on_kill(struct run *run, const struct message *message)
     /* After the exit only unread output can be holding it up, and only then does this matter. */
     if (request.signal == SIGKILL && (run->phase == PHASE_RUNNING || !streams_drained(run)))
         run_stop(run, "killed", NULL, "%s", "");
+    else if (run->sandbox->delegation.folder)
+        run_signal(run, request.signal, request.all);
     else if (request.all &&
              cgroup_signal(&run->cgroups, request.signal, run->sandbox->state.init.pid) < 0)
         return -1;

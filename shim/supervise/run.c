@@ -51,6 +51,9 @@ void run_stop(struct run *run, const char *reason, const char *limit, const char
         return;
     struct arena_block *mark = arena_mark();
     bool main = run_is_main(run);
+    /* A delegate's exec has its processes where we cannot tell them apart, so all must go. */
+    if (!main && run->sandbox->delegation.folder)
+        cgroup_signal(&run->sandbox->state.cgroups, SIGKILL, run->sandbox->state.init.pid);
     /* Init is spared, to report the exit. If the cgroup fails us, ending init ends the rest. */
     if (cgroup_signal(&run->cgroups, SIGKILL, main ? run->sandbox->state.init.pid : 0) < 0)
         process_signal(run->sandbox->init, SIGKILL);
@@ -147,6 +150,7 @@ void run_init(struct run *run, struct sandbox *sandbox, const struct launch_proc
         .out.relay = closed,
         .err.relay = closed,
         .terminal = -1,
+        .console = -1,
         .listener.fd = -1,
         .denials.capacity = MAX_DISTINCT_DENIALS,
         .program_watch.fd = -1,
@@ -180,10 +184,12 @@ static int spawn(struct run *run)
 {
     int inner[MESSAGE_MAX_FDS];
     memset(inner, -1, sizeof inner);
+    const char *program =
+        run->sandbox->delegation.folder ? run->policy->delegate.path : run->program;
     int result = streams_open(run, inner) < 0 || journal_start(run) < 0
                      ? -1
-                     : channel_send(run->parent.fd, SYNC_START, run->program, strlen(run->program),
-                                    inner, run->outer.count);
+                     : channel_send(run->parent.fd, SYNC_START, program, strlen(program), inner,
+                                    run->outer.count);
     for (size_t i = 0; i < COUNT_OF(inner); i++)
         close_fd(&inner[i]);
 
@@ -191,7 +197,7 @@ static int spawn(struct run *run)
     if (result < 0 || channel_expect(run->parent.fd, SYNC_STARTED, &started) < 0)
         return -1;
     denials_start(run, started.fds[0]);
-    return 0;
+    return run->console >= 0 ? streams_take_console(run) : 0;
 }
 
 int run_start(struct run *run)

@@ -70,6 +70,7 @@ struct run {
     struct input input;
     struct output out, err; /* with a terminal, `out` carries both */
     int terminal;           /* the master of the workload's, or -1 */
+    int console;            /* listens for the terminal that a delegate makes, or -1 */
     mask_list output_masks;
     struct masker *tail_masker;
     struct buffer tail;
@@ -130,6 +131,7 @@ void verdict_decide(struct run *run);
 
 /* streams.c and input.c. `inner` gets the workload's descriptors. */
 int streams_open(struct run *run, int inner[MESSAGE_MAX_FDS]);
+int streams_take_console(struct run *run);
 void streams_resize(struct run *run);
 bool streams_drained(struct run *run);
 /* Lets out what the masks were holding back. */

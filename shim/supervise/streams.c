@@ -112,7 +112,7 @@ static int open_stdin(struct run *run, int *inner)
     struct stat given;
     struct stat null;
     /* Programs treat a pipe as input to wait for, so "no input" stays the null device. */
-    if (fstat(*outer, &given) == 0 && S_ISCHR(given.st_mode) && !run->policy->signing_keys.count) {
+    if (fstat(*outer, &given) == 0 && S_ISCHR(given.st_mode) && !run->process->must_be_signed) {
         AUTO_CLOSE int own =
             image_open(run->sandbox->ready[READY_ROOT], "/dev/null", O_RDONLY | O_NONBLOCK);
         if (own >= 0 && fstat(own, &null) == 0 && null.st_rdev == given.st_rdev &&
@@ -147,33 +147,53 @@ static int open_pipes(struct run *run, int inner[3])
     return err < 0 ? -1 : 0;
 }
 
-static int open_terminal(struct run *run, int inner[3])
+static int relay_terminal(struct run *run, int master)
 {
     const struct console_size *size = &run->process->process.console_size;
     int *outer = run->outer.fds;
-    struct pty pty;
-    if (pty_open(run->sandbox->ready[READY_ROOT], &pty) < 0)
-        return -1;
-    run->terminal = pty.master;
-    inner[0] = pty.slave;
+    run->terminal = master;
     /* The engine resizes its end, and the kernel tells whoever has that as controlling terminal. */
-    if (fcntl(pty.master, F_SETFL, O_NONBLOCK) < 0 ||
+    if (fcntl(master, F_SETFL, O_NONBLOCK) < 0 ||
         (run->outer.engine_terminal && ioctl(outer[0], TIOCSCTTY, 0) < 0))
         return fail_errno("set up the terminal");
-    ioctl(pty.master, TIOCSWINSZ,
+    ioctl(master, TIOCSWINSZ,
           &(struct winsize){(unsigned short)size->height, (unsigned short)size->width, 0, 0});
     streams_resize(run);
 
-    AUTO_CLOSE int to_workload = copy_fd(pty.master);
-    AUTO_CLOSE int from_workload = copy_fd(pty.master);
+    AUTO_CLOSE int to_workload = copy_fd(master);
+    AUTO_CLOSE int from_workload = copy_fd(master);
     AUTO_CLOSE int keyboard = copy_fd(outer[0]);
-    if (give(run, pty.slave) < 0 || (inner[1] = copy_fd(pty.slave)) < 0 ||
-        (inner[2] = copy_fd(pty.slave)) < 0 || to_workload < 0 || from_workload < 0 || keyboard < 0)
+    if (to_workload < 0 || from_workload < 0 || keyboard < 0)
         return -1;
     input_start(run, take_fd(&keyboard), take_fd(&to_workload));
     start_output(run, &run->out, take_fd(&from_workload), take_fd(&outer[1]));
     close_fd(&outer[2]);
     return 0;
+}
+
+static int open_terminal(struct run *run, int inner[3])
+{
+    struct delegation delegation = run->sandbox->delegation;
+    struct pty pty = {-1, -1};
+    if (delegation.folder && run_is_main(run)) {
+        run->console = pty_listen(delegate_console_socket(delegation));
+        inner[0] = run->console < 0
+                       ? -1
+                       : image_open(run->sandbox->ready[READY_ROOT], "/dev/null", O_RDWR);
+    } else if (pty_open(run->sandbox->ready[READY_ROOT], &pty) == 0) {
+        inner[0] = pty.slave;
+    }
+    if (inner[0] < 0 ||
+        (pty.master >= 0 && (relay_terminal(run, pty.master) < 0 || give(run, pty.slave) < 0)))
+        return -1;
+    return (inner[1] = copy_fd(inner[0])) < 0 || (inner[2] = copy_fd(inner[0])) < 0 ? -1 : 0;
+}
+
+int streams_take_console(struct run *run)
+{
+    AUTO_CLOSE int console = take_fd(&run->console);
+    int master = pty_receive(console);
+    return master < 0 ? -1 : relay_terminal(run, master);
 }
 
 int streams_open(struct run *run, int inner[MESSAGE_MAX_FDS])

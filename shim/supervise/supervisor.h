@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "delegate/delegate.h"
 #include "harden/harden.h"
 #include "init/sync.h"
 #include "kernel/filter.h"
@@ -20,6 +21,7 @@ struct outer_streams {
 struct sandbox {
     const struct hardened *plan;
     const struct filter *filter;
+    struct delegation delegation;
     struct state state;
     int init;    /* a pidfd */
     int sweeper; /* or -1 */

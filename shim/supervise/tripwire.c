@@ -94,7 +94,7 @@ static int scan(struct run *run, rule_hit *hit, const char *text, size_t size)
 static int examine(struct run *run, const char *signature, const char *code, size_t size)
 {
     run->code = (struct code_facts){digest_of(code, size), size, true, NULL};
-    if (run->policy->signing_keys.count && tripwire_verify(run, signature, code, size) < 0)
+    if (run->process->must_be_signed && tripwire_verify(run, signature, code, size) < 0)
         return -1;
     return scan(run, on_code, code, size);
 }
@@ -151,7 +151,7 @@ int tripwire_check_code(struct run *run)
 {
     const struct launch_process *process = run->process;
     const struct code_place *code = &process->code;
-    if (code->source == CODE_STDIN && process->process.terminal && run->policy->signing_keys.count)
+    if (code->source == CODE_STDIN && process->process.terminal && run->process->must_be_signed)
         return fail(
             "refused: the policy starts only signed code, and what is typed has no signature");
     if (code->source == CODE_INLINE &&

@@ -50,7 +50,7 @@ static void each_id_has_its_own_loopback_address(void **state)
     assert_int_not_equal(first.sin_addr.s_addr, second.sin_addr.s_addr);
     assert_true(ntohs(first.sin_port) > 60999);
     assert_string_equal(
-        env_get(egress_environment("first"), "https_proxy"),
+        env_get(egress_environment("first", NULL), "https_proxy"),
         arena_format("http://%s:%d", inet_ntoa(first.sin_addr), ntohs(first.sin_port)));
 }
 

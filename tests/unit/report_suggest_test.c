@@ -39,12 +39,11 @@ static void only_what_a_policy_can_lift_is_added(void **state)
 {
     (void)state;
     log_record("a", "create", "");
-    log_record("a", "denied", "'syscall':'keyctl','by':'policy'");
-    log_record("a", "denied", "'syscall':'keyctl','by':'policy'");
-    log_record("a", "denied", "'syscall':'socket','detail':'AF_PACKET','by':'policy'");
-    log_record("a", "denied", "'syscall':'mkdir','by':'caller'");
-    log_record("a", "denied", "'syscall':'bpf','by':'policy'");
-    log_record("a", "denied", "'syscall':'#999','by':'policy'");
+    log_record("a", "denied", "'syscall':'keyctl'");
+    log_record("a", "denied", "'syscall':'keyctl'");
+    log_record("a", "denied", "'syscall':'socket','detail':'AF_PACKET'");
+    log_record("a", "denied", "'syscall':'bpf'");
+    log_record("a", "denied", "'syscall':'#999'");
     log_record("a", "denied", "'network':true");
     log_record("a", "egress", "'host':'a.example','port':443,'allowed':false,'unlisted':true");
     log_record("a", "egress", "'host':'2001:db8::1','port':80,'allowed':false,'unlisted':true");
@@ -96,7 +95,7 @@ static void only_the_latest_run_of_an_id_counts(void **state)
 {
     (void)state;
     log_record("a", "create", "");
-    log_record("a", "denied", "'syscall':'keyctl','by':'policy'");
+    log_record("a", "denied", "'syscall':'keyctl'");
     log_record("a", "delete", "");
     log_record("a", "refused", "'message':'no','needs':{'key':'mounts.allow','value':'/etc/ssl'}");
     struct policy policy = suggested();

@@ -1,4 +1,4 @@
-#include "audit/calendar.h"
+#include "base/calendar.h"
 
 #include <stdbool.h>
 #include <time.h>
@@ -49,4 +49,9 @@ struct timestamp calendar_timestamp(uint64_t microseconds)
     at = put_digits(at, seconds % 60, 2, '.');
     put_digits(at, microseconds, 6, 'Z');
     return stamp;
+}
+
+struct timestamp calendar_now(void)
+{
+    return calendar_timestamp(calendar_now_us());
 }

@@ -3,7 +3,9 @@
 
 #include <stdint.h>
 
-#include "base/clock.h"
+struct timestamp {
+    char text[32]; /* RFC 3339 in UTC, with microseconds: 2027-01-02T15:04:05.123456Z */
+};
 
 enum {
     MINUTE_MS = 60 * 1000,
@@ -15,3 +17,4 @@ enum {
 uint64_t calendar_now_us(void);
 /* Later times sort later as text. */
 struct timestamp calendar_timestamp(uint64_t microseconds);
+struct timestamp calendar_now(void);
