@@ -44,11 +44,10 @@ static uint64_t charge(const struct entry *entry)
     return entry->own && !entry->gone && entry->size > entry->base ? entry->size - entry->base : 0;
 }
 
-static uint64_t size_of(const struct statx *file)
+static uint64_t size_of(uint64_t apparent, uint64_t sectors)
 {
     const uint64_t most = 1ULL << 44; /* so that sums cannot wrap */
-    uint64_t size =
-        file->stx_size > file->stx_blocks * 512 ? file->stx_size : file->stx_blocks * 512;
+    uint64_t size = apparent > sectors * 512 ? apparent : sectors * 512;
     if (size > most)
         return most;
     return size ? (size + ACCOUNT_BLOCK - 1) / ACCOUNT_BLOCK * ACCOUNT_BLOCK : ACCOUNT_BLOCK;
@@ -115,7 +114,7 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
 {
     struct entry seen = {
         .key = key_of(makedev(file->stx_dev_major, file->stx_dev_minor), file->stx_ino),
-        .size = size_of(file),
+        .size = size_of(file->stx_size, file->stx_blocks),
         .made_in = account->census,
         .own = evidence & ACCOUNT_WRITTEN,
     };
@@ -142,6 +141,17 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
     if (evidence & ACCOUNT_FOUND)
         note_found(account, entry);
     return charge(entry);
+}
+
+uint64_t account_charge(const struct account *account, const struct stat *file)
+{
+    const struct entry *entry = find(account, key_of(file->st_dev, file->st_ino));
+    if (!entry)
+        return 0;
+    struct entry now = *entry;
+    uint64_t size = size_of((uint64_t)file->st_size, (uint64_t)file->st_blocks);
+    now.size = size < now.size ? size : now.size;
+    return charge(&now);
 }
 
 void account_keep(struct account *account, dev_t device, ino_t inode)

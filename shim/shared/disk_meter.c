@@ -20,6 +20,7 @@
 #include "kernel/fanotify.h"
 #include "shared/census.h"
 #include "shared/inode.h"
+#include "shared/large_files.h"
 
 enum {
     METER_BYTES = 1, /* from the thread */
@@ -45,6 +46,7 @@ enum {
 
 struct meter {
     struct census census; /* first, so that its `pause` can find the meter */
+    struct large_files large;
     int channel;
     bool lost_events;
     bool urgent;     /* the census under way must not rest */
@@ -54,7 +56,8 @@ struct meter {
     /* How much the fullest filesystem has grown, whoever wrote. Freeing takes nothing off. */
     uint64_t growth, growth_at_census, growth_at_survey, total_at_survey;
     uint64_t cpu_ns, cpu_at_census;
-    uint64_t batch_until_ms, burst_began_ms, rested_ms, census_took_ms, census_ended_ms;
+    uint64_t batch_until_ms, recount_after_ms, burst_began_ms, rested_ms, census_took_ms,
+        census_ended_ms;
 };
 
 static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
@@ -101,6 +104,8 @@ static void take_event(struct meter *meter, const struct fanotify_event_metadata
     uint64_t bytes = account_note(&meter->census.account, &file, ACCOUNT_WRITTEN);
     if (bytes > meter->census.setup.limit)
         meter->passed = bytes;
+    if (bytes > meter->census.setup.limit / LARGE_FILES_MAX && file.stx_nlink)
+        large_files_add(&meter->large, fd);
 }
 
 static void take_events(struct meter *meter)
@@ -170,6 +175,19 @@ static void take_message(struct meter *meter)
         begin_survey(meter, time_ns);
 }
 
+static void recount_large_files(struct meter *meter)
+{
+    const struct census *census = &meter->census;
+    uint64_t began = clock_monotonic_ms();
+    if (census->account.total <= census->setup.limit || began < meter->recount_after_ms)
+        return;
+    uint64_t bytes = large_files_recount(&meter->large, census->setup.root, &census->account);
+    if (bytes > census->setup.limit)
+        meter->passed = bytes;
+    uint64_t ended = clock_monotonic_ms();
+    meter->recount_after_ms = ended + 2 * (ended - began);
+}
+
 /* Waits that long at most, and brings the cheap sources up to date. */
 static void look(struct meter *meter, uint64_t wait_ms)
 {
@@ -181,6 +199,7 @@ static void look(struct meter *meter, uint64_t wait_ms)
         sources[0].revents)
         take_message(meter);
     take_events(meter);
+    recount_large_files(meter);
     sample_filesystems(meter);
     if (sources[1].revents)
         meter->batch_until_ms = clock_monotonic_ms() + safe_wait_ms(meter, LONGEST_BATCH_MS);
@@ -341,6 +360,7 @@ static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
     census->pause = pause_census;
     census->account.started_ns = census->account.others_until_ns = file_clock_ns();
     census->account.small = clamp(setup->limit / SMALL_FILES, ACCOUNT_BLOCK, 1 << 20);
+    census->setup.root = fcntl(setup->root, F_DUPFD_CLOEXEC, 0);
     meter->resurvey = true;
     meter->census.group =
         geteuid() == 0 ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK) : -1;
@@ -384,6 +404,7 @@ int disk_meter_start(const struct disk_meter_setup *setup)
     EACH(place, meter->census.places)
         close_fd(&place->fd);
     close_fd(&meter->census.group);
+    close_fd(&meter->census.setup.root);
     close_fd(&meter->channel);
     return -1;
 }

@@ -2,20 +2,23 @@
 
 Usage, as root: AGENTSBX=build/agentsbx tests/lab/fenced python3 tests/bench/disk.py
 
-Each sandbox has the host's /usr on an overlay root, and a shared folder on /var/tmp's filesystem.
+Each sandbox has the host's /usr on an overlay root, and a shared folder. Both are on a new ext4
+filesystem that nothing else writes to.
 """
 
+import contextlib
 import json
 import os
-import shutil
+import random
 import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 MB = 1 << 20
-LIMIT_MB = 100
+LIMIT_MB = 50
 OVERSHOOT_ROUNDS = 3
 START_ROUNDS = 15
 IMAGE_FILES = 50_000
@@ -119,23 +122,37 @@ def overshoot_mb(lab: Lab, image: Path, shared: Path, writer: str, pause: int) -
     status, _ = lab.run(image, shared, "python3", "-c", code)
     assert status != 0
     added = sum(max(path.stat().st_size, 4096) for path in (out, *out.iterdir()))
-    shutil.rmtree(out)
+    out.rename(tempfile.mkdtemp(dir=lab.folder))  # far quicker than removing it
     return added / MB - LIMIT_MB
 
 
 def added_ms(lab: Lab, cases: dict[str, tuple[Path, Path | None]]) -> dict[str, float]:
     """The median time of each case, less that of the first."""
-    rounds = [
-        [lab.run(image, shared, "true")[1] for image, shared in cases.values()]
-        for _ in range(START_ROUNDS)
-    ]
-    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    times: dict[str, list[float]] = {title: [] for title in cases}
+    for _ in range(START_ROUNDS):
+        for title in random.sample(list(cases), len(cases)):
+            times[title].append(lab.run(*cases[title], "true")[1])
+    medians = [statistics.median(each) for each in times.values()]
     return {title: median - medians[0] for title, median in zip(cases, medians, strict=True)}
 
 
-def main() -> None:
+@contextlib.contextmanager
+def new_filesystem() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        lab = Lab(Path(folder))
+        disk, top = Path(folder, "disk"), Path(folder, "top")
+        top.mkdir()
+        subprocess.run(["truncate", "--size", "16G", disk], check=True)
+        subprocess.run(["/sbin/mkfs.ext4", "-q", disk], check=True)
+        subprocess.run(["mount", "-o", "loop,noinit_itable", disk, top], check=True)
+        try:
+            yield top
+        finally:
+            subprocess.run(["umount", "--lazy", top], check=True)
+
+
+def main() -> None:
+    with new_filesystem() as folder:
+        lab = Lab(folder)
         empty, full = lab.image("empty", 0), lab.image("full", IMAGE_FILES)
         small, large = fill(lab.folder / "small", 10), fill(lab.folder / "large", SHARED_FILES)
         cases: dict[str, tuple[Path, Path | None]] = {

@@ -1,0 +1,17 @@
+/* The paths of the large files that a sandbox wrote. Checking them beats walking a large tree. */
+#pragma once
+
+#include "shared/account.h"
+
+enum {
+    LARGE_FILES_MAX = 4096 /* a file is large if this many of it would pass the limit */
+};
+
+struct large_files {
+    struct table known;
+    struct buffer paths; /* as the sandbox sees them, each ending in a NUL */
+};
+
+void large_files_add(struct large_files *files, int fd);
+/* What those that are still there count for. The others are forgotten. */
+uint64_t large_files_recount(struct large_files *files, int root, const struct account *account);
