@@ -3,13 +3,32 @@
 import argparse
 import os
 import platform
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import growing
+import running
 import starting
 from figures import HEADER
-from rig import AGENTSBX, CRUN, RUNC, Failed, Timer, output_of
+from rig import AGENTSBX, CRUN, HERE, RUNC, Failed, Timer, expect, output_of
+
+
+def run_script(name: str) -> None:
+    print(flush=True)
+    expect(subprocess.call([sys.executable, "-B", HERE / name]) == 0, f"{name} to succeed")
+
+
+def egress(_: Timer) -> None:
+    """the proxy's throughput and latency"""
+    run_script("egress.py")
+
+
+def disk(_: Timer) -> None:
+    """the disk limit's overshoot and cost"""
+    run_script("disk.py")
+
 
 CASES: dict[str, Callable[[Timer], None]] = {
     "lifecycle": starting.lifecycle,
@@ -20,6 +39,19 @@ CASES: dict[str, Callable[[Timer], None]] = {
     "sandbox": starting.sandbox,
     "parallel": starting.parallel,
     "docker": starting.docker,
+    "batch": running.batch,
+    "workloads": running.workloads,
+    "relay": running.relay,
+    "deadline": running.deadline,
+    "memory": running.memory,
+    "commands": growing.commands,
+    "config": growing.config,
+    "rules": growing.rules,
+    "streams": growing.streams,
+    "audit": growing.audit,
+    "crowd": growing.crowd,
+    "egress": egress,
+    "disk": disk,
 }
 
 

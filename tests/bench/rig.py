@@ -51,12 +51,14 @@ def overlay(lower: Word, target: Word) -> None:
     output_of("mount", "-t", "overlay", "-o", layers, "overlay", target)
 
 
-@functools.cache
-def image_root(name: str) -> Path:
-    """An overlay, as Docker gives. Containers can share it, as they ask for a read-only root."""
+def new_root(image: str) -> Path:
+    """An overlay, as Docker gives."""
     root = new_folder()
-    overlay(os.environ[f"BENCH_{name.upper()}"], root)
+    overlay(os.environ[f"BENCH_{image.upper()}"], root)
     return root
+
+
+read_only_root = functools.cache(new_root)
 
 
 class Bundle:
@@ -67,7 +69,7 @@ class Bundle:
         self.id = self.path.name
         self.config: dict[str, Any] = json.loads(HARDENED_CONFIG.read_text())
         del self.config["hooks"], self.config["linux"]["resources"]["blockIO"]
-        self.config["root"]["path"] = str(image_root(image))
+        self.config["root"]["path"] = str(read_only_root(image))
         self.config["process"]["args"] = args
         self.config["linux"]["cgroupsPath"] = f"/docker/{self.id}"
         for mount in self.config["mounts"]:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from engine import docker_run, running_engine
 from figures import at_least, at_most, compare, in_turns
-from rig import AGENTSBX, CRUN, RUNC, Bundle, Runtime, Timer, expect, scaled
+from rig import AGENTSBX, CRUN, RUNC, Bundle, Runtime, Timer, Word, expect, scaled
 
 STEPS = ["create", "start", "wait", "delete"]
 IDLE_SECONDS = 0.1
 AT_ONCE = 16
 FILTER_CACHES = {AGENTSBX: Path("/run/agentsbx/filters"), CRUN: Path("/run/crun/.cache")}
-BUBBLEWRAP = [
+BUBBLEWRAP: list[Word] = [
     *("/usr/bin/bwrap", "--unshare-all", "--die-with-parent", "--new-session"),
     *("--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
     *(word for link in ("bin", "lib", "lib64") for word in ("--symlink", f"usr/{link}", link)),
@@ -28,7 +28,8 @@ def lifecycle(timer: Timer) -> None:
     ours, crun = in_turns(100, *(partial(timer.steps, r, bundle) for r in (AGENTSBX, CRUN)))
     exits = [record for record in AGENTSBX.records(bundle.id) if record["event"] == "exit"]
     expect(len(exits) > len(ours), "every run in the audit log")
-    compare("Lifecycle, ms", list(map(sum, ours)), "crun", list(map(sum, crun)), at_most(0.33))
+    our_totals, crun_totals = ([sum(run) for run in runs] for runs in (ours, crun))
+    compare("Lifecycle, ms", our_totals, "crun", crun_totals, at_most(0.33))
     for index, step in enumerate(STEPS):
         compare(f"  {step}", [run[index] for run in ours], "crun", [run[index] for run in crun])
 
