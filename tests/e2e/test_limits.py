@@ -1,14 +1,16 @@
 """Deadlines and resource limits stop a runaway, say why, and cannot be lifted by the caller."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
 import pytest
-from support import BUSYBOX, cgroups, error_line, run, wait_until
+from support import BUSYBOX, cgroups, error_line, wait_until
 from support.workloads import WAYS, Workloads, limited, processes_with
 
 MB = 1 << 20
@@ -77,6 +79,11 @@ def test_an_exec_whose_deadline_passes_in_a_pause_never_runs_again(execs):
     assert job.stdout == ""
 
 
+def is_reading_a_pipe(pid):
+    with contextlib.suppress(OSError):
+        return "pipe_read" in Path(f"/proc/{pid}/wchan").read_text()
+
+
 def test_deadline_holds_when_others_take_from_the_same_stdin(agentsbx, make_bundle):
     """As under `xargs -P` or `make -j`: input that was announced may be gone when it is read."""
     reader, writer = os.pipe()
@@ -89,8 +96,11 @@ def test_deadline_holds_when_others_take_from_the_same_stdin(agentsbx, make_bund
     try:
         for job in jobs:
             job.client.stdout.readline()
-        for _ in range(20):
-            run("echo", stdout=writer)
+        supervisors = [pid for job in jobs for pid in processes_with(job.id)]
+        # The next byte would free one that is stuck, so the feeding stops there.
+        while jobs[0].client.poll() is None and not any(map(is_reading_a_pipe, supervisors)):
+            os.write(writer, b"x")
+            time.sleep(0.001)
         assert [job.client.wait(20) for job in jobs] == [137] * len(jobs)
     finally:
         os.close(reader)
