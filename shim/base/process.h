@@ -13,6 +13,9 @@ pid_t process_fork(uint64_t flags, int cgroup, int *pidfd);
 int process_open(pid_t pid);
 int process_signal(int pidfd, int signal);
 
+/* Zeroed memory that later forks share. NULL on failure. */
+void *shared_memory(size_t size);
+
 /* Whether it has exited, or does within the time; -1 waits for ever. */
 bool process_ended(int pidfd, int timeout_ms);
 /* With the pid, this names one process for good. */

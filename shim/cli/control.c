@@ -50,6 +50,12 @@ int command_kill(const struct globals *globals, strings args)
     return fail("container not running");
 }
 
+static int probe_supervisor(const struct state *state)
+{
+    struct kill_request no_signal = {0, false};
+    return control_ask(state->dir, CONTROL_KILL, &no_signal, sizeof no_signal, NULL, 0, NULL);
+}
+
 static int set_frozen(const struct globals *globals, strings args, bool frozen)
 {
     const char *id;
@@ -62,12 +68,13 @@ static int set_frozen(const struct globals *globals, strings args, bool frozen)
                     status_names[status]);
     if (!cgroup_exists(&state.cgroups))
         return fail("pausing needs a cgroup, and this sandbox has none");
-    if (record_event(&state.audit, id, args.items[0]) < 0 ||
+    /* Requests are served in turn, so an answer means that a start under way is over. */
+    if ((frozen && probe_supervisor(&state) < 0) ||
+        record_event(&state.audit, id, args.items[0]) < 0 ||
         cgroup_freeze(&state.cgroups, frozen) < 0)
         return -1;
     /* If it ended meanwhile, nothing is left to thaw init so that it can exit. */
-    struct kill_request probe = {0, false};
-    if (frozen && control_ask(state.dir, CONTROL_KILL, &probe, sizeof probe, NULL, 0, NULL) < 0) {
+    if (frozen && probe_supervisor(&state) < 0) {
         cgroup_freeze(&state.cgroups, false);
         return fail("container not running");
     }

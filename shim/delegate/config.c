@@ -69,13 +69,6 @@ static void write_mount(struct json_writer *writer, const struct mount *mount, c
     json_close_object(writer);
 }
 
-static bool is_passed_on(const struct mount *mount)
-{
-    /* Links and generated files come along with the root. */
-    return mount->kind != MOUNT_SYMLINK && mount->kind != MOUNT_TEXT &&
-           !text_equal(mount->type, "cgroup") && !text_equal(mount->type, "mqueue");
-}
-
 static void write_rule(struct json_writer *writer, const struct syscall_rule *rule, strings names)
 {
     json_open_object(writer, NULL);
@@ -147,7 +140,8 @@ void delegate_write_config(struct json_writer *writer, const struct hardened *pl
     json_close_object(writer);
     json_open_array(writer, "mounts");
     EACH(mount, plan->spec.mounts)
-        if (is_passed_on(mount))
+        if (mount->kind != MOUNT_SYMLINK &&
+            mount->kind != MOUNT_TEXT) /* those come with the root */
             write_mount(writer, mount, rootfs);
     json_close_array(writer);
     write_linux(writer, plan);

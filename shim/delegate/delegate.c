@@ -1,9 +1,9 @@
 /* Calling the delegate, as an engine would. */
 #include "delegate/delegate.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +11,8 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "kernel/creds.h"
+#include "kernel/namespaces.h"
+#include "kernel/rootfs.h"
 
 struct delegation delegation_for(const struct hardened *plan, const char *state_root)
 {
@@ -116,16 +118,37 @@ static int await(struct delegation delegation, pid_t pid, const char *verb)
                 last_complaint(delegation));
 }
 
+static const char *network_path(struct delegation delegation)
+{
+    return path_from(delegation.folder, "network");
+}
+
+int delegate_make_room(struct delegation delegation, const struct cgroups *cgroups, int network)
+{
+    /* It sees only the sandbox's cgroups, so any that it makes stay within the limits. */
+    AUTO_CLOSE int hierarchies = open("/sys/fs/cgroup", O_PATH | O_CLOEXEC);
+    if (rootfs_mount_cgroups(cgroups, (struct mount_flags){0}, hierarchies) < 0)
+        return -1;
+    /* Init keeps no descriptor past the start, so the namespace is kept by a mount of its own. */
+    if (mknod(network_path(delegation), S_IFREG | 0600, 0) < 0 ||
+        mount(arena_format("/proc/self/fd/%d", network), network_path(delegation), NULL, MS_BIND,
+              NULL) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return fail_errno("prepare for the delegate");
+    return 0;
+}
+
 /* From the workload's network namespace, where a runtime may keep its control socket. */
-static int call(struct delegation delegation, pid_t workload, strings words)
+static int call(struct delegation delegation, strings words)
 {
     struct process process = as_root(delegation, words).process;
     pid_t pid = fork();
     if (pid == 0) {
-        AUTO_CLOSE int neighbour = process_open(workload);
+
         signals_reset();
-        if (setns(neighbour, CLONE_NEWNET) == 0 && close_others(0, NULL, 0) == 0 &&
-            open("/dev/null", O_RDWR) == 0 && dup(0) == 1 && dup(0) == 2)
+        if (namespace_join_path(network_path(delegation), NS_NETWORK) == 0 &&
+            close_others(0, NULL, 0) == 0 && open("/dev/null", O_RDWR) == 0 && dup(0) == 1 &&
+            dup(0) == 2)
             execve(process.args.items[0], (char *const *)process.args.items,
                    (char *const *)process.env.items);
         _exit(127);
@@ -142,13 +165,12 @@ pid_t delegate_start(struct delegation delegation, pid_t creator)
     pid_t workload = (pid_t)strtol(digits.data, NULL, 10);
     if (workload <= 1)
         return fail("the delegate's pid file holds no pid");
-    return call(delegation, workload, STRINGS("start", delegation.plan->request.id)) < 0 ? -1
-                                                                                         : workload;
+    return call(delegation, STRINGS("start", delegation.plan->request.id)) < 0 ? -1 : workload;
 }
 
-int delegate_signal(struct delegation delegation, pid_t workload, int signal, bool all)
+int delegate_signal(struct delegation delegation, int signal, bool all)
 {
     strings words = all ? STRINGS("kill", "--all") : STRINGS("kill");
     strings_extend(&words, STRINGS(delegation.plan->request.id, arena_format("%d", signal)));
-    return call(delegation, workload, words);
+    return call(delegation, words);
 }

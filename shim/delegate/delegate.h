@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "cgroup/cgroup.h"
 #include "harden/harden.h"
 
 struct delegation {
@@ -24,10 +25,12 @@ int delegate_prepare_create(struct delegation delegation, struct launch_process 
 int delegate_prepare_exec(struct delegation delegation, const struct launch_process *run,
                           struct launch_process *command);
 
-/* The rest run in init. After the `create` command has ended well, this starts the container and
+/* The rest run in init. This takes the place of entering the root. */
+int delegate_make_room(struct delegation delegation, const struct cgroups *cgroups, int network);
+/* After the `create` command has ended well, this starts the container and
  * returns the pid whose exit is the workload's. */
 pid_t delegate_start(struct delegation delegation, pid_t creator);
-int delegate_signal(struct delegation delegation, pid_t workload, int signal, bool all);
+int delegate_signal(struct delegation delegation, int signal, bool all);
 
 /* config.c */
 void delegate_write_config(struct json_writer *writer, const struct hardened *plan,

@@ -62,7 +62,8 @@ int harden_kernel_views(struct hardened *plan)
     if (!mount_covering(plan, "/dev/shm"))
         add_view(&mounts, "tmpfs", "/dev/shm", LOCKED, "mode=1777,size=65536k");
     add_view(&mounts, "sysfs", "/sys", LOCKED | MOUNT_ATTR_RDONLY, "");
-    if (plan->caller.engine != ENGINE_SANDBOX) {
+    mounts.items[mounts.count - 1].point_only = plan->request.policy->delegate.path;
+    if (plan->caller.engine != ENGINE_SANDBOX && !plan->request.policy->delegate.path) {
         add_view(&mounts, "mqueue", "/dev/mqueue", LOCKED, "");
         add_view(&mounts, "cgroup", "/sys/fs/cgroup", LOCKED | MOUNT_ATTR_RDONLY, "");
     }

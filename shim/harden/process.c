@@ -64,6 +64,10 @@ static strings added_variables(const struct hardened *plan, const struct process
         if (!env_get(process->env, pools[i]))
             strings_add(&added, arena_format("%s=%s", pools[i], format_count(threads)));
 
+    /* git refuses a repository of another user's, which the image's would not have been to root. */
+    if (was_root && plan->spec.root.path && !env_get(process->env, "GIT_CONFIG_COUNT"))
+        strings_extend(&added, STRINGS("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory",
+                                       "GIT_CONFIG_VALUE_0=*"));
     /* tini, which is Docker's --init too, prints a warning unless it is PID 1 or has this. */
     if (plan->caller.engine != ENGINE_SANDBOX)
         strings_add(&added, "TINI_SUBREAPER=1");

@@ -149,6 +149,9 @@ int plan_syscalls(const struct policy *whole, struct syscall_plan *out)
             !strings_contain(policy->deny, only_forms[i].name))
             add_form(list, &only_forms[i], FILTER_ALLOW);
     add_names(list, policy->allow, FILTER_ALLOW, 0);
+    /* GNU grep and Go do without splice only if it seems not to suit the descriptors. */
+    if (strings_contain(policy->probes, "splice"))
+        add_names(list, STRINGS("splice"), FILTER_ERRNO, EINVAL);
     add_names(list, policy->probes, FILTER_ERRNO, ENOSYS);
     return 0;
 }

@@ -36,7 +36,10 @@ static int leave_creator(struct init *init)
 static int make_namespaces(struct init *init)
 {
     int flags = namespaces_to_make(init->spec) & ~(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWCGROUP);
-    return unshare(flags) < 0 ? fail_errno("make the namespaces") : 0;
+    if (unshare(flags) == 0)
+        return 0;
+    return init->setup->rootless ? fail_errno(NO_USER_NAMESPACES)
+                                 : fail_errno("make the namespaces");
 }
 
 /* Init stays there for the sysctls and for sysfs, which shows the interfaces of whoever mounts it.
@@ -145,7 +148,10 @@ static int enter_root(struct init *init)
     struct rootfs *rootfs = &init->setup->rootfs;
     if (rootfs_seal(rootfs) < 0)
         return -1;
-    return init->setup->delegation.folder ? rootfs_leave_to_delegate() : rootfs_enter(rootfs);
+    if (init->setup->delegation.folder)
+        return delegate_make_room(init->setup->delegation, rootfs->cgroups,
+                                  init->ready[READY_NETWORK]);
+    return rootfs_enter(rootfs);
 }
 
 static int report_ready(struct init *init)
@@ -197,10 +203,10 @@ static pid_t after_start(const struct parent *parent, pid_t pid)
     return creds_assume(&parent->workload.run->process) < 0 ? -1 : pid;
 }
 
-static int signal_delegate(const struct parent *parent, pid_t workload, struct signal_order order)
+static int signal_delegate(const struct parent *parent, struct signal_order order)
 {
     const struct init *init = parent->context;
-    return delegate_signal(init->setup->delegation, workload, order.signal, order.to_group);
+    return delegate_signal(init->setup->delegation, order.signal, order.to_group);
 }
 
 void init_main(struct init_setup *setup)

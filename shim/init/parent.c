@@ -99,8 +99,8 @@ static pid_t reap(const struct parent *parent, pid_t workload)
 
 static void pass_on(const struct parent *parent, pid_t workload, struct signal_order order)
 {
-    if (workload && (!parent->send_signal || order.signal == SIGKILL ||
-                     parent->send_signal(parent, workload, order) < 0))
+    if (workload &&
+        (!parent->send_signal || order.signal == SIGKILL || parent->send_signal(parent, order) < 0))
         kill(order.to_group ? -workload : workload, order.signal);
 }
 

@@ -10,7 +10,7 @@ struct parent {
     /* Each may be NULL. */
     int (*before_start)(const struct parent *parent);
     pid_t (*after_start)(const struct parent *parent, pid_t pid); /* returns the pid to watch */
-    int (*send_signal)(const struct parent *parent, pid_t workload, struct signal_order order);
+    int (*send_signal)(const struct parent *parent, struct signal_order order);
     const void *context;
     bool reaps_all; /* no cgroup will: it must end the other processes itself */
 };

@@ -178,10 +178,9 @@ static _Noreturn void become_workload(const struct child *child)
 
 pid_t workload_spawn(const struct workload *workload, int *channel, int *listener)
 {
-    struct report *report =
-        mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct report *report = shared_memory(sizeof *report);
     int moved = fcntl(*channel, F_DUPFD_CLOEXEC, (int)workload->stream_count);
-    if (report == MAP_FAILED || moved < 0)
+    if (!report || moved < 0)
         return fail_errno("prepare the workload");
     *channel = moved;
     report->listener = -1;

@@ -180,6 +180,9 @@ strings args_for_log(strings args, mask_list masks)
         const char *arg = args.items[i];
         const char *previous = i ? args.items[i - 1] : "";
         const char *start = code[i] ? code[i] : guess_code(previous, arg);
+        /* A whole command given by mistake as the program's name. */
+        if (i == 0 && strchr(arg, ' ') && strpbrk(arg, ";('\"\n"))
+            start = strchr(arg, ' ') + 1;
         strings_add(&logged,
                     start ? without_code(arg, start) : without_secrets(masker, previous, arg));
         bytes += strlen(logged.items[i]);

@@ -3,6 +3,10 @@
 
 #include "spec/spec.h"
 
+#define NO_USER_NAMESPACES                                                               \
+    "without root a sandbox needs user namespaces; on Ubuntu load the AppArmor profile " \
+    "contrib/apparmor/agentsbx, elsewhere set the sysctl user.max_user_namespaces above 0"
+
 /* CLONE_NEW* for each namespace that the spec wants: those to be made, or all of them. */
 int namespaces_to_make(const struct spec *spec);
 int namespaces_wanted(const struct spec *spec);

@@ -158,10 +158,12 @@ static int place(const struct rootfs *rootfs, const struct mount *mount,
     AUTO_CLOSE int target = open_target(rootfs, mount, type_of(mount, source));
     if (target < 0)
         return mount->optional && (errno == EROFS || errno == EACCES) ? 0 : -1;
+    if (mount->point_only)
+        return 0;
     if (mount->kind == MOUNT_TEXT)
         return mount_text(rootfs, mount->data, target);
     if (mount->kind == MOUNT_FILESYSTEM && TEXT_IS_ONE_OF(mount->type, "cgroup", "cgroup2"))
-        return rootfs_mount_cgroups(rootfs, mount, target);
+        return rootfs_mount_cgroups(rootfs->cgroups, mount->flags, target);
 
     AUTO_CLOSE int tree = mount->kind == MOUNT_BIND   ? take_fd(&source->tree)
                           : mount->kind == MOUNT_SELF ? mount_clone(target, "", mount->recursive)
@@ -220,11 +222,4 @@ int rootfs_enter(struct rootfs *rootfs)
         return fail_errno("enter the root filesystem");
     /* Every mount is private by now unless it asked otherwise. */
     return mount_set_propagation(rootfs->root, propagation & MS_PRIVATE ? 0 : propagation);
-}
-
-int rootfs_leave_to_delegate(void)
-{
-    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0
-               ? fail_errno("mount /proc")
-               : 0;
 }

@@ -22,16 +22,13 @@ int rootfs_attach(struct rootfs *rootfs);
 int rootfs_fill(struct rootfs *rootfs);
 int rootfs_seal(struct rootfs *rootfs);
 int rootfs_enter(struct rootfs *rootfs);
-/* In place of entering: the caller keeps the host's root, with the /proc of its own PID namespace.
- */
-int rootfs_leave_to_delegate(void);
 
 void rootfs_close(struct rootfs *rootfs);
 
 /* The parts of rootfs_fill that have files of their own. */
 int rootfs_make_devices(const struct rootfs *rootfs);
 int rootfs_hide_paths(const struct rootfs *rootfs);
-int rootfs_mount_cgroups(const struct rootfs *rootfs, const struct mount *mount, int target);
+int rootfs_mount_cgroups(const struct cgroups *cgroups, struct mount_flags flags, int target);
 int rootfs_copy_up(int from, int to);
 /* Once the root is entered: puts the terminal at /dev/console. */
 int rootfs_mount_console(int terminal);

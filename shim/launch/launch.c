@@ -97,8 +97,11 @@ static int start_sweeper(struct creation *making)
     const struct policy *policy = plan->request.policy;
     if (!plan->swept.count)
         return 0;
+    AUTO_CLOSE int dir = state_reopen(making->state);
+    if (dir < 0)
+        return -1;
     struct sweeper_setup setup = {plan->request.id,     plan->swept,    policy->mounts.protect,
-                                  plan->spec.root.path, &policy->audit, making->state->dir};
+                                  plan->spec.root.path, &policy->audit, dir};
     return (making->supervisor.sandbox.sweeper = sweeper_start(&setup, &making->enclosure)) < 0 ? -1
                                                                                                 : 0;
 }
@@ -229,9 +232,8 @@ static int fork_supervisor(struct creation *making)
     int dir = making->state->dir;
     int ends[2];
     setup->sandbox.state = *making->state;
-    /* Opened afresh, as a copy would share this process's lock. */
-    if ((setup->sandbox.state.dir = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return fail_errno("open the state folder");
+    if ((setup->sandbox.state.dir = state_reopen(making->state)) < 0)
+        return -1;
     if ((setup->marker = run_marker_take(dir, 0)) < 0 ||
         (setup->control = channel_listen(dir, CONTROL_SOCKET)) < 0 || channel_pair(ends) < 0)
         return -1;
@@ -326,7 +328,10 @@ int launch(const struct hardened *plan, const struct launch_options *options, st
     close_fd(&making->enclosure);
     out->link = making->link;
     out->furnished = making->furnished;
-    return flock(out->state.dir, LOCK_UN) < 0 ? fail_errno("unlock the state") : 0;
+    if (flock(out->state.dir, LOCK_UN) == 0)
+        return 0;
+    error_set(errno, "unlock the state");
+    return launch_abandon(out);
 }
 
 int launch_finish(struct launched *sandbox, bool delete)

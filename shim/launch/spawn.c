@@ -60,10 +60,9 @@ pid_t spawn_init(const struct spec *spec, int enclosure, int born_in, int *pidfd
     if (enclosure < 0 && namespaces_wanted(spec) == namespaces_to_make(spec))
         return fork_into(spec, 0, born_in, pidfd);
 
-    struct report *report =
-        mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct report *report = shared_memory(sizeof *report);
     AUTO_CLOSE int self = process_open(getpid());
-    if (report == MAP_FAILED || self < 0 || (enclosure >= 0 && setns(enclosure, CLONE_NEWPID) < 0))
+    if (!report || self < 0 || (enclosure >= 0 && setns(enclosure, CLONE_NEWPID) < 0))
         return fail_errno("prepare the sandbox's first process");
     *report = (struct report){-1, "a process of the runtime ended unexpectedly"};
     pid_t pid = fork_through_helper(spec, born_in, report);

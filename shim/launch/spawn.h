@@ -3,10 +3,6 @@
 
 #include "spec/spec.h"
 
-#define NO_USER_NAMESPACES                                                                       \
-    "without root a sandbox needs user namespaces; on Ubuntu install contrib/apparmor/agentsbx " \
-    "(the package does), elsewhere set the sysctl user.max_user_namespaces above 0"
-
 /*
  * Like fork: returns 0 in init, which is the caller's child. `enclosure` is a pidfd whose PID
  * namespace is to hold init's, or -1. `born_in` is as for process_fork.

@@ -70,6 +70,12 @@ strings state_list(const char *root)
     return ids;
 }
 
+int state_reopen(const struct state *state)
+{
+    int dir = openat(state->dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir < 0 ? fail_errno("open the state of %s", state->id) : dir;
+}
+
 int state_lock(const struct state *state)
 {
     const char *id = state->id;

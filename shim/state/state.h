@@ -53,6 +53,8 @@ int state_mark_started(int dir);
 int state_load(const char *root, const char *id, struct state *out);
 /* The same, after waiting for any `create` or `delete` that is under way. */
 int state_load_locked(const char *root, const char *id, struct state *out);
+/* The folder again, for another process: a copy of state->dir would share its lock. */
+int state_reopen(const struct state *state);
 /* Fails with errno ENOENT if the sandbox was deleted meanwhile. */
 int state_lock(const struct state *state);
 int state_remove(struct state *state);

@@ -57,15 +57,12 @@ void input_start(struct run *run, int source, int sink)
     const struct policy *policy = run->policy;
     input->held = run->process->code.source == CODE_STDIN && !run->process->process.terminal &&
                   (run->process->must_be_signed || rules_stop_code(policy->rules));
-    /* A FIFO that is opened again reports no end until it has had a new writer, so stdin is used as
-     * it came. It is read only when it is ready. */
-    if (isatty(source))
-        relay_adopt(&source, O_RDONLY);
     hasher_begin(&input->hasher);
     input->relay.closes_sink = true;
     input->relay.take = take_input;
     input->relay.owner = run;
     relay_start(&input->relay, &run->loop, source, sink);
+    relay_share_source(&input->relay);
 }
 
 void input_finish(struct run *run)

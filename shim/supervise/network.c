@@ -58,7 +58,7 @@ static void count_attempts(struct run *run)
 {
     uint64_t total = unrouted(run);
     run->network_attempts = total > run->network_base ? total - run->network_base : 0;
-    if (run->network_attempts && run_is_main(run))
+    if (run->network_attempts)
         tripwire_behaviour(run, NULL);
 }
 

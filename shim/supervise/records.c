@@ -1,6 +1,7 @@
 #include "supervise/records.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "base/units.h"
 
@@ -76,6 +77,21 @@ int record_create(const struct hardened *plan)
     return audit_commit(&record, &plan->request.policy->audit);
 }
 
+/* A failure may quote the program's name, which by mistake is often a whole command with its code.
+ */
+static const char *message_for_log(const struct hardened *plan, const struct launch_process *run,
+                                   const char *message)
+{
+    mask_list masks = plan->request.policy->masks;
+    const char *quoted = text_after(message, "exec: \"");
+    if (quoted && run->asked_args.count && strstr(quoted, "\": ")) {
+        const char *cause = strrchr(quoted, '"');
+        message =
+            arena_format("exec: \"%s%s", args_for_log(run->asked_args, masks).items[0], cause);
+    }
+    return args_for_log(STRINGS("message", message), masks).items[1];
+}
+
 void record_refusal(const struct hardened *plan, const struct launch_process *run)
 {
     const char *message = arena_text(error_text());
@@ -83,8 +99,7 @@ void record_refusal(const struct hardened *plan, const struct launch_process *ru
     record_begin(&record, plan->request.id, "refused", run->number);
     put_caller(&record.json, plan);
     put_command(&record.json, plan, run);
-    json_put_text(&record.json, "message",
-                  args_for_log(STRINGS("", message), plan->request.policy->masks).items[1]);
+    json_put_text(&record.json, "message", message_for_log(plan, run, message));
     if (run->verdict.needs.key) {
         json_open_object(&record.json, "needs");
         json_put_text(&record.json, "key", run->verdict.needs.key);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,11 +30,33 @@ bool relay_adopt(int *fd, int access)
     return false;
 }
 
+void relay_share_source(struct relay *relay)
+{
+    struct stat file = {0};
+    int *source = &relay->source.fd;
+    fstat(*source, &file);
+    relay->source_is_socket = S_ISSOCK(file.st_mode);
+    /* A FIFO that is opened again never polls as ended, so the first one is still what is polled.
+     */
+    int own = S_ISFIFO(file.st_mode) ? reopen_fd(*source, O_RDONLY | O_NONBLOCK) : -1;
+    relay->reader = own < 0 ? 0 : own;
+    if (S_ISCHR(file.st_mode))
+        relay_adopt(source, O_RDONLY);
+}
+
+static void close_source(struct relay *relay)
+{
+    close_fd(&relay->source.fd);
+    if (relay->reader)
+        close(relay->reader);
+    relay->reader = 0;
+}
+
 void relay_end_source(struct relay *relay)
 {
     if (relay->source.fd < 0)
         return;
-    close_fd(&relay->source.fd);
+    close_source(relay);
     relay->source_is_empty = true;
     relay->take(relay->owner, relay, NULL, 0);
 }
@@ -80,7 +103,10 @@ void relay_flush(struct relay *relay)
 static void read_some(struct relay *relay)
 {
     static char chunk[CHUNK];
-    ssize_t size = read(relay->source.fd, chunk, sizeof chunk);
+    ssize_t size =
+        relay->source_is_socket
+            ? recv(relay->source.fd, chunk, sizeof chunk, MSG_DONTWAIT)
+            : read(relay->reader ? relay->reader : relay->source.fd, chunk, sizeof chunk);
     relay->source_is_empty = size <= 0;
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
@@ -127,7 +153,7 @@ void relay_start(struct relay *relay, struct loop *loop, int source, int sink)
 
 void relay_close(struct relay *relay)
 {
-    close_fd(&relay->source.fd);
+    close_source(relay);
     close_fd(&relay->sink.fd);
     buffer_free(&relay->pending);
 }

@@ -9,11 +9,13 @@
 struct relay {
     struct watch source, sink;
     struct buffer pending; /* for the sink */
-    bool sink_blocks;      /* it could not be had non-blocking */
-    bool source_is_empty;  /* the last read found nothing */
-    bool outlives_sink;    /* once the sink is gone, discard instead of breaking the source */
-    bool closes_sink;      /* at the end of the source */
-    int sink_error;        /* the errno that lost the sink, or 0 */
+    int reader; /* non-blocking, for a source that others share and that is only polled; or 0 */
+    bool source_is_socket;
+    bool sink_blocks;     /* it could not be had non-blocking */
+    bool source_is_empty; /* the last read found nothing */
+    bool outlives_sink;   /* once the sink is gone, discard instead of breaking the source */
+    bool closes_sink;     /* at the end of the source */
+    int sink_error;       /* the errno that lost the sink, or 0 */
     uint64_t read_bytes, written_bytes;
 
     /* Appends to `pending` what is to go on. `size` is 0, once, at the end of the source. */
@@ -23,6 +25,8 @@ struct relay {
 
 /* Takes both descriptors, either of which may be -1. */
 void relay_start(struct relay *relay, struct loop *loop, int source, int sink);
+/* For a source that has other readers: one of them may take what the poll promised. */
+void relay_share_source(struct relay *relay);
 /* Reads once, unless something is pending, and flushes. */
 void relay_pump(struct relay *relay);
 /* Writes what is pending, as far as it goes without waiting. */

@@ -81,11 +81,13 @@ static int on_update(struct run *run, const struct message *message)
         resources_read(document, &resources) < 0)
         return fail_within("resources");
     if (harden_update(run->plan, &resources, limits, &verdict) < 0 ||
-        record_update(run->plan, limits, verdict.changes) < 0 ||
         cgroup_update(&run->cgroups, &resources) < 0)
         return -1;
     memcpy(run->sandbox->limits, limits, sizeof limits);
-    return 0;
+    if (record_update(run->plan, limits, verdict.changes) == 0)
+        return 0;
+    run_stop_on_failure(run);
+    return -1;
 }
 
 static int on_pod(struct run *run, const struct message *message, int reply[POD_FDS])

@@ -37,6 +37,21 @@ void run_signal(struct run *run, int signal, bool to_group)
         (void)channel_send(run->parent.fd, SYNC_SIGNAL, &order, sizeof order, NULL, 0);
 }
 
+static void announce_stop(struct run *run)
+{
+    if (run_is_main(run) && run->sandbox->stop)
+        *run->sandbox->stop = run->stop;
+    if (run->phase != PHASE_REPORTED)
+        return;
+    /* The exit record is out already: these are an exec's background children. */
+    struct audit_record record;
+    journal_begin(run, &record, "kill");
+    json_put_signed(&record.json, "signal", SIGKILL);
+    json_put_text(&record.json, "message", run->stop.message);
+    (void)audit_commit(&record, &run->policy->audit);
+    streams_say(run, run->stop.message);
+}
+
 void run_stop(struct run *run, const char *reason, const char *limit, const char *format, ...)
 {
     if (!run->stop.reason) {
@@ -46,6 +61,7 @@ void run_stop(struct run *run, const char *reason, const char *limit, const char
         va_end(args);
         run->stop.reason = reason;
         run->stop.limit = limit;
+        announce_stop(run);
     }
     if (run->phase == PHASE_CREATED)
         return;
@@ -129,8 +145,9 @@ static void on_signal(void *owner, short events)
         run_stop(run, "killed", NULL, "stopped: its supervisor was told to end");
     else if (signal == SIGTERM)
         ending_unstarted(run, 128 + SIGTERM);
+    /* An exec that has ended may have moved counters that only the main supervisor logs. */
     while (signal == SIGCHLD && waitpid(-1, NULL, WNOHANG) > 0)
-        continue;
+        journal_soon(run);
 }
 
 void run_init(struct run *run, struct sandbox *sandbox, const struct launch_process *process,

@@ -17,16 +17,9 @@ enum phase {
     PHASE_REPORTED,
 };
 
-/* Why agentsbx ended it. */
-struct stop {
-    const char *reason; /* NULL if it did not */
-    const char *limit;
-    char message[ERROR_MAX / 2];
-};
-
 struct output {
     struct relay relay;
-    struct masker *masker;
+    struct masker *masker, *tail_masker;
     uint64_t bytes; /* as the workload wrote them, up to the limit */
     uint64_t read_at_exit;
     char last_byte;
@@ -72,7 +65,7 @@ struct run {
     int terminal;           /* the master of the workload's, or -1 */
     int console;            /* listens for the terminal that a delegate makes, or -1 */
     mask_list output_masks;
-    struct masker *tail_masker;
+
     struct buffer tail;
 
     struct watch listener;

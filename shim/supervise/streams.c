@@ -13,17 +13,17 @@ enum {
     MOST_A_PIPE_HOLDS = 1 << 20
 };
 
-static void keep_tail(struct run *run, const char *data, size_t size)
+static void keep_tail(struct run *run, struct output *output, const char *data, size_t size)
 {
     uint64_t most = run->policy->audit.output_tail;
-    if (!run->tail_masker)
+    if (!output->tail_masker)
         return;
-    int result = size ? masker_feed(run->tail_masker, data, size, &run->tail)
-                      : masker_end(run->tail_masker, &run->tail);
+    int result = size ? masker_feed(output->tail_masker, data, size, &run->tail)
+                      : masker_end(output->tail_masker, &run->tail);
     if (result < 0)
         run_stop_on_failure(run);
     if (!size)
-        run->tail_masker = NULL;
+        output->tail_masker = NULL;
     if (run->tail.size > most)
         buffer_drop_front(&run->tail, run->tail.size - most);
 }
@@ -56,7 +56,7 @@ static void take_output(void *owner, struct relay *relay, const char *data, size
     if (kept || !size)
         pass_on(run, output, data, kept);
     if (kept)
-        keep_tail(run, data, kept);
+        keep_tail(run, output, data, kept);
     if (kept < size && !text_equal(run->stop.reason, "output"))
         run_stop(run, "output", "output",
                  "stopped at the output limit of %s; the rest was not shown", format_size(limit));
@@ -68,6 +68,8 @@ static void start_output(struct run *run, struct output *output, int source, int
     output->relay.take = take_output;
     output->relay.owner = run;
     output->last_byte = '\n';
+    if (run->policy->audit.output_tail)
+        output->tail_masker = masker_new(run->policy->masks);
     relay_start(&output->relay, &run->loop, source, sink);
 }
 
@@ -199,8 +201,7 @@ int streams_take_console(struct run *run)
 int streams_open(struct run *run, int inner[MESSAGE_MAX_FDS])
 {
     run->output_masks = masks_for_output(run->policy->masks);
-    if (run->policy->audit.output_tail)
-        run->tail_masker = masker_new(run->policy->masks);
+
     for (size_t i = 3; i < run->outer.count; i++)
         inner[i] = take_fd(&run->outer.fds[i]);
     return run->process->process.terminal ? open_terminal(run, inner) : open_pipes(run, inner);
@@ -239,11 +240,11 @@ void streams_settle(struct run *run)
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         int cause = outputs[i]->relay.sink_error;
         pass_on(run, outputs[i], NULL, 0);
+        keep_tail(run, outputs[i], NULL, 0);
         /* A reader may leave, but output that the caller's disk refused must not pass for whole. */
         if (cause && cause != EPIPE && cause != EIO && cause != ECONNRESET)
             run_stop(run, "output", NULL, "output was lost: %s", strerror(cause));
     }
-    keep_tail(run, NULL, 0);
 }
 
 void streams_say(struct run *run, const char *message)

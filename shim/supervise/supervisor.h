@@ -18,6 +18,13 @@ struct outer_streams {
     bool engine_terminal; /* they are the slave of a pty whose master the engine has */
 };
 
+/* Why agentsbx ended a process. */
+struct stop {
+    const char *reason; /* NULL if it did not. This and `limit` are literals. */
+    const char *limit;
+    char message[ERROR_MAX / 2];
+};
+
 struct sandbox {
     const struct hardened *plan;
     const struct filter *filter;
@@ -31,6 +38,7 @@ struct sandbox {
 
     /* Filled in by the supervisor. */
     int ready[READY_FDS];
+    struct stop *stop; /* the main process's, in memory shared with the execs' supervisors */
     uint64_t limits[LIMIT_COUNT]; /* after any update */
 };
 

@@ -104,6 +104,9 @@ void verdict_decide(struct run *run)
 {
     struct outcome *outcome = &run->outcome;
     const struct cgroups *cgroups = &run->sandbox->state.cgroups;
+    /* Clients read an exec's stderr, and seldom that of the sandbox it died with. */
+    if (!run_is_main(run) && !run->stop.reason && run->exit.status == SIGKILL)
+        run->stop = *run->sandbox->stop;
     int code = run->stop.reason ? KILLED : process_exit_code(run->exit.status);
     int signal = WIFSIGNALED(run->exit.status) ? WTERMSIG(run->exit.status) : 0;
     bool memory_ran_out = code && cgroup_oom_kills(cgroups) > run->oom_base;
