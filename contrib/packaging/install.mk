@@ -5,6 +5,9 @@ DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 
+# `sandbox` looks here for the copy that the AppArmor profile names.
+HELPERDIR = $(BINDIR)/../libexec/agentsbx
+
 PACKAGING := contrib/packaging
 LINKED_POLICIES := default strict packages
 
@@ -14,6 +17,9 @@ LINKED_POLICIES := default strict packages
 define install_files
 	install -D -m 755 $(BIN) "$(DESTDIR)$(BINDIR)/.agentsbx.new"
 	mv -f "$(DESTDIR)$(BINDIR)/.agentsbx.new" "$(DESTDIR)$(BINDIR)/agentsbx"
+	install -D -m 755 $(BIN) "$(DESTDIR)$(HELPERDIR)/.rootless.new"
+	mv -f "$(DESTDIR)$(HELPERDIR)/.rootless.new" "$(DESTDIR)$(HELPERDIR)/rootless"
+	install -D -m 644 contrib/apparmor/agentsbx "$(DESTDIR)$(DATADIR)/agentsbx/apparmor/agentsbx"
 	for name in $(LINKED_POLICIES); do ln -sfn agentsbx "$(DESTDIR)$(BINDIR)/agentsbx-$$name" || exit; done
 	install -D -m 644 $(PACKAGING)/man/agentsbx.1 "$(DESTDIR)$(MANDIR)/man1/agentsbx.1"
 	install -D -m 644 $(PACKAGING)/man/agentsbx-policy.5 "$(DESTDIR)$(MANDIR)/man5/agentsbx-policy.5"
@@ -31,7 +37,7 @@ uninstall:
 	rm -f "$(DESTDIR)$(BINDIR)/agentsbx" "$(DESTDIR)$(ZSHDIR)/_agentsbx" \
 		"$(DESTDIR)$(MANDIR)/man1/agentsbx.1" "$(DESTDIR)$(MANDIR)/man5/agentsbx-policy.5" \
 		"$(DESTDIR)$(DATADIR)/bash-completion/completions/agentsbx"
-	rm -rf "$(DESTDIR)$(DATADIR)/doc/agentsbx"
+	rm -rf "$(DESTDIR)$(DATADIR)/doc/agentsbx" "$(DESTDIR)$(DATADIR)/agentsbx/apparmor" "$(DESTDIR)$(HELPERDIR)"
 
 DEB_STAGE = $(abspath $(BUILD))/deb
 

@@ -4,14 +4,15 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 #include "base/units.h"
 #include "cli/common.h"
 #include "cli/failure.h"
 #include "host/host.h"
 #include "launch/self.h"
+#include "sandbox/apparmor.h"
 #include "sandbox/batch.h"
 #include "sandbox/capture.h"
+#include "sandbox/interrupt.h"
 #include "sandbox/job_line.h"
 #include "sandbox/script.h"
 
@@ -160,7 +161,7 @@ static int print_result(struct result *result, const struct runner *runner)
     json_close_object(json);
     result_free(result);
     /* The sandbox is gone, so a signal may end this process again, as when no one reads. */
-    signals_reset();
+    interrupts_release();
     return output_end(&output) < 0 ? -1 : result->outcome.exit_code;
 }
 
@@ -189,6 +190,7 @@ static int run(const struct globals *globals, strings args)
 
 int command_sandbox(const struct globals *globals, strings args)
 {
+    apparmor_enter_profile(globals->argv);
     int code = run(globals, args);
     return code < 0 ? report_failure(exit_code_for_failure(error_text())) : code;
 }

@@ -85,12 +85,11 @@ static _Noreturn void be_worker(const struct batch *batch, const struct worker *
                                 struct bytes text, pid_t parent)
 {
     struct buffer answer = {0};
-    sigset_t none;
-    sigemptyset(&none);
     /* Until the launch has something to undo, SIGTERM may simply end this process. */
     signal(SIGTERM, SIG_DFL);
+    interrupts_release();
     if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent ||
-        sigprocmask(SIG_SETMASK, &none, NULL) < 0 || close_others(3, &worker->answer, 1) < 0)
+        close_others(3, &worker->answer, 1) < 0)
         _exit(1);
     bool succeeded = answer_line(text, worker->line, batch->defaults, batch->runner, &answer);
     if (write_all(worker->answer, answer.data, answer.size) < 0)

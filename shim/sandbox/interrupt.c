@@ -22,3 +22,10 @@ int interrupts_capture(int also)
                  : signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     return fd < 0 ? fail_errno("capture signals") : fd;
 }
+
+void interrupts_release(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}

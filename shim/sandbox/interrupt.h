@@ -6,3 +6,5 @@
  * for `also`, which may be 0.
  */
 int interrupts_capture(int also);
+/* Unblocks every signal. What the caller ignored stays ignored. */
+void interrupts_release(void);

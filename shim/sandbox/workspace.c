@@ -139,11 +139,21 @@ static void read_content(struct collector *collector, int found, struct produced
     collector->room -= content.size;
 }
 
+/* Without root, the workload can close a folder to us. */
+static bool hides_produce(const struct workspace *workspace, const struct walk_entry *folder)
+{
+    struct stat status;
+    return faccessat(folder->dir, folder->name, R_OK | X_OK, 0) < 0 &&
+           fstatat(folder->dir, folder->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           was_produced(workspace, folder->path, &status);
+}
+
 static enum walk_next collect_entry(void *owner, const struct walk_entry *entry)
 {
     struct collector *collector = owner;
     struct produce *out = collector->out;
-    if (entry->path_size >= PATH_MAX) {
+    if (entry->path_size >= PATH_MAX ||
+        (entry->type == DT_DIR && hides_produce(collector->workspace, entry))) {
         out->truncated = true;
         return WALK_SKIP;
     }

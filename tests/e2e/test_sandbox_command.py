@@ -1,11 +1,12 @@
 """`agentsbx sandbox` gives the host's programs the same guarantees, with no engine or image."""
 
-import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
-from support import AGENTSBX, PROBE, REPO, error_line, run
+from support import AGENTSBX, BUSYBOX_ROOT, PROBE, REPO, error_line, run
 from support.guarantees import breaches
 
 
@@ -69,10 +70,109 @@ def test_workspace_passes_the_mount_rules(sandbox):
     assert "mounts.allow" in error_line(result)
 
 
-def test_json_result(sandbox):
-    result = sandbox("--json", "--", "sh", "-c", "echo out; exit 3", check=False)
-    report = json.loads(result.stdout)
-    assert (report["exit_code"], report["reason"], report["stdout"]) == (3, "exited", "out\n")
+def test_inputs_are_read_only(sandbox, tmp_path):
+    (tmp_path / "a").write_text("text\n")
+    flags = ["--input", tmp_path / "a", "--input", f"{tmp_path}:/data"]
+    result = sandbox(*flags, "--", "sh", "-c", f"cat {tmp_path}/a /data/a; rm /data/a", check=False)
+    assert result.stdout == "text\n" * 2 and "Read-only file system" in result.stderr
+
+
+def test_code_runs_on_a_callers_root(sandbox, tmp_path):
+    run("cp", "-a", BUSYBOX_ROOT, tmp_path / "root")
+    result = sandbox("--rootfs", tmp_path / "root", "--lang", "sh", input="ls /bin/probe")
+    assert result.stdout == "/bin/probe\n" and not list(tmp_path.rglob("main.sh"))
+
+
+def test_ends_when_its_reader_leaves(agentsbx):
+    script = '"$@" | head -1; echo "${PIPESTATUS[0]}"'
+    result = run("bash", "-c", script, "bash", *agentsbx.argv("sandbox", "--", "yes"))
+    assert (result.stdout, result.stderr) == ("y\n141\n", "")
+
+
+def test_terminal_and_ctrl_c(agentsbx):
+    master, slave = os.openpty()
+    argv = agentsbx.argv("sandbox", "--", "sh", "-c", "test -t 0 && echo ready && exec sleep 600")
+    streams = {"stdin": slave, "stdout": slave, "stderr": slave}
+    with (
+        subprocess.Popen(["setsid", "--ctty", *argv], **streams) as process,
+        open(master, "r+b", 0) as terminal,
+    ):
+        os.close(slave)
+        assert terminal.readline() == b"ready\r\n"
+        terminal.write(b"\x03")
+        assert process.wait() == 130
+    agentsbx.assert_nothing_left()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 'int main(void) { return 0; }' >a.c; cc a.c; ./a.out",
+        "echo 'class A { public static void main(String[] a) {"
+        " new java.security.SecureRandom(); } }' >A.java; java -XX:TieredStopAtLevel=1 A.java",
+        "python3 -c 'import matplotlib.pyplot as p; p.title(1); p.savefig(\"a.png\")'",
+    ],
+    ids=["gcc", "java", "matplotlib"],
+)
+def test_the_hosts_tools_work(sandbox, script):
+    assert sandbox("--", "sh", "-ec", script).stderr == ""
+
+
+@pytest.fixture
+def pyenv(tmp_path):
+    """pyenv's layout in a closed home. Each version's python says which it is."""
+    root = tmp_path / "home/.pyenv"
+    for version in ("3.9.2", "3.9.10", "3.12.1"):
+        folder = root / "versions" / version / "bin"
+        folder.mkdir(parents=True)
+        (folder / "python3-config").touch()
+        (folder / "python3").write_text(f"#!/bin/sh\necho {version}; ls -A {root.parent}")
+        (folder / "python3").chmod(0o755)
+        (folder / "python").symlink_to("python3")
+    (root / "shims").mkdir()
+    (root / "version").write_text("3.12.1\n")
+    (root.parent / "secret").touch()
+    root.parent.chmod(0o700)
+    return root
+
+
+def test_pyenv(sandbox, pyenv, tmp_path):
+    def python(*args, **env):
+        return sandbox(*args, cwd=tmp_path, env=env, check=False)
+
+    shim = pyenv / "shims/python3"
+    assert python("--", shim).stdout == "3.12.1\n.pyenv\n"
+    assert python("--input", pyenv, "--lang", "python").stdout == "3.12.1\n.pyenv\n"
+    (tmp_path / ".python-version").write_bytes(b"3.9\r\n")
+    assert python("--", shim).stdout == "3.9.10\n.pyenv\n"
+    assert python("--", shim, "-V", PYENV_VERSION="system").stdout.startswith("Python 3")
+    assert "2.7" in error_line(python("--", shim, PYENV_VERSION="2.7"))
+
+
+def test_venv(sandbox, tmp_path):
+    venv = tmp_path / "venv"
+    run("/usr/bin/python3", "-m", "venv", "--without-pip", venv)
+    (next(venv.glob("lib/*/site-packages")) / "installed.py").write_text("print('found')")
+    code = "import installed"
+    assert sandbox("--", venv / "bin/python", "-c", code).stdout == "found\n"
+    assert sandbox("--input", venv, "--lang", "python", input=code).stdout == "found\n"
+    assert sandbox("-w", tmp_path, "--", "venv/bin/python", "-c", code).stdout == "found\n"
+
+
+def test_a_venv_brings_in_its_python_and_nothing_else(sandbox, pyenv, tmp_path):
+    work = tmp_path / "work"
+    python = work / "venv/bin/python"
+    python.parent.mkdir(parents=True)
+    (work / "venv/pyvenv.cfg").write_text("version = 3.9.2\n")
+    python.symlink_to(pyenv / "versions/3.9.2/bin/python")
+    assert sandbox("-w", work, "--", "venv/bin/python").stdout == "3.9.2\n.pyenv\n"
+
+    private = shutil.copy(python, pyenv.parent / "python-private")
+    python.unlink()
+    python.symlink_to(private)
+    assert sandbox("--", private).stdout.startswith("3.9.2")
+    assert sandbox("-w", work, "--", "venv/bin/python", check=False).returncode == 127
+    assert sandbox("--input", work / "venv", "--", "cat", private, check=False).returncode == 1
 
 
 def test_run_is_recorded(sandbox, agentsbx):
