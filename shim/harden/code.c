@@ -64,11 +64,11 @@ static int refuse_supplied_programs(const struct hardened *plan)
 int add_code_mounts(struct hardened *plan)
 {
     const struct policy *policy = plan->request.policy;
-    if (policy->signing_keys.count) {
-        if (refuse_supplied_programs(plan) < 0)
-            return -1;
+    if (policy->signing_keys.count && refuse_supplied_programs(plan) < 0)
+        return -1;
+    /* A delegate makes its own /dev, so there the folder has to be a mount to be passed on. */
+    if (policy->signing_keys.count && policy->delegate.path)
         *LIST_ADD(&plan->spec.mounts) = tmpfs_mount(VERIFIED_CODE_FOLDER, STRINGS("mode=755"));
-    }
     return is_module(plan->main.asked_args) && policy->wasm_engine.count ? add_wasm_engine(plan)
                                                                          : 0;
 }

@@ -189,6 +189,8 @@ static int before_start(const struct parent *parent)
     if (parent->workload.run->process.terminal &&
         rootfs_mount_console(parent->workload.streams[0]) < 0)
         return -1;
+    if (init->setup->rootless && rootfs_lock_dev() < 0)
+        return -1;
     return hooks_run(init->spec->hooks[HOOK_START_CONTAINER], HOOK_START_CONTAINER,
                      &init->setup->state, STATUS_CREATED);
 }

@@ -32,3 +32,5 @@ int rootfs_mount_cgroups(const struct cgroups *cgroups, struct mount_flags flags
 int rootfs_copy_up(int from, int to);
 /* Once the root is entered: puts the terminal at /dev/console. */
 int rootfs_mount_console(int terminal);
+/* And makes /dev read-only. Without root the workload owns it, as it is the only user there is. */
+int rootfs_lock_dev(void);

@@ -1,4 +1,5 @@
 /* /dev: device nodes, the usual links and the console. */
+#include <linux/mount.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -71,4 +72,10 @@ int rootfs_mount_console(int terminal)
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     AUTO_CLOSE int tree = mount_clone(terminal, "", false);
     return tree < 0 || cover(root, "/dev/console", tree) < 0 ? fail_within("/dev/console") : 0;
+}
+
+int rootfs_lock_dev(void)
+{
+    AUTO_CLOSE int dev = open("/dev", O_PATH | O_CLOEXEC);
+    return mount_set_flags(dev, (struct mount_flags){MOUNT_ATTR_RDONLY, 0}, false);
 }
