@@ -95,8 +95,7 @@ static void take_option(struct mount *mount, const char *option)
     } else if (propagation_of(option)) {
         mount->propagation = propagation_of(option);
     } else if (!take_flag(mount, option) && !text_among(option, without_effect)) {
-        /* Commas separate options for mount(8), so one entry can hold several. */
-        strings_extend(&mount->options, strings_split(option, ","));
+        strings_add(&mount->options, option);
     }
 }
 
@@ -105,6 +104,10 @@ static int read_options(const struct json *value, void *out)
     strings options = {0};
     if (few_strings_read(value, &options) < 0)
         return -1;
+    /* Commas separate options for mount(8), so one entry can hold several. */
+    options = strings_split(strings_join(options, ","), ",");
+    if (options.count > SPEC_MAX_ENTRIES)
+        return json_fail(value, "more than the limit of %d entries", SPEC_MAX_ENTRIES);
     EACH(option, options)
         take_option(out, *option);
     return 0;

@@ -42,9 +42,20 @@ int few_strings_read(const struct json *value, void *out)
     return spec_check_length(value) < 0 ? -1 : json_read_strings(value, out);
 }
 
-JSON_OBJECT_READER(read_id_mapping, FIELD("containerID", json_read_u32, struct id_mapping, inside),
+JSON_OBJECT_READER(read_id_range, FIELD("containerID", json_read_u32, struct id_mapping, inside),
                    FIELD("hostID", json_read_u32, struct id_mapping, outside),
                    REQUIRED("size", json_read_u32, struct id_mapping, size))
+
+static int read_id_mapping(const struct json *value, struct id_mapping *range)
+{
+    if (read_id_range(value, range) < 0)
+        return -1;
+    /* A range that wrapped round would reach id 0 without naming it. */
+    uint32_t room = UINT32_MAX - range->size;
+    return range->inside > room || range->outside > room
+               ? json_fail(value, "the range runs past the last id")
+               : 0;
+}
 SPEC_LIST_READER(read_id_mappings, id_mappings, read_id_mapping)
 
 int id_mappings_read(const struct json *value, void *out)
