@@ -134,8 +134,24 @@ static int on_close(void *context)
     return closed->type != JSON_OBJECT || closed->size < 2 || refuse_equal_keys(closed) == 0;
 }
 
-static int fail_syntax(struct parser *parser)
+/* Two common slips that yajl's own words would not lead anyone to. */
+static const char *plain_reason(const struct parser *parser, size_t size)
 {
+    if (memchr(parser->text, '\0', size))
+        return "it holds a NUL byte; save it as UTF-8";
+    size_t at = parser->counted;
+    if (!at || !strchr("]}", parser->text[--at]))
+        return NULL;
+    while (at && strchr(" \t\r\n", parser->text[at - 1]))
+        at--;
+    return at && parser->text[at - 1] == ',' ? "a comma before the closing bracket" : NULL;
+}
+
+static int fail_syntax(struct parser *parser, size_t size)
+{
+    const char *plain = plain_reason(parser, size);
+    if (plain)
+        return fail("line %u: not valid JSON (%s)", parser->line, plain);
     char *reason = (char *)yajl_get_error(parser->handle, 0, NULL, 0);
     if (!reason)
         out_of_memory();
@@ -167,8 +183,11 @@ int json_parse(const char *text, size_t size, enum json_flags flags, struct json
     parser.count_lines = false;
     if (status == yajl_status_ok)
         status = yajl_complete_parse(parser.handle);
+    /* yajl overlooks an unfinished string after the document, until a newline spoils it. */
+    if (status == yajl_status_ok)
+        status = yajl_parse(parser.handle, (const uint8_t *)"\n", 1);
     if (status == yajl_status_error)
-        fail_syntax(&parser);
+        fail_syntax(&parser, size - mark);
     yajl_free(parser.handle);
     if (status != yajl_status_ok || !parser.root)
         return -1;
