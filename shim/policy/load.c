@@ -9,7 +9,8 @@
 #include "policy/policy.h"
 
 enum {
-    MAX_CHAIN = 16
+    MAX_CHAIN = 16,
+    MAX_ENTRIES = 4096, /* in one list or object; they are searched from end to end */
 };
 
 /* One policy of the chain. `path` is NULL for a built-in. */
@@ -46,6 +47,16 @@ static int find(const char *choice, const char *child, struct source *out)
     return 0;
 }
 
+static int check_lengths(const struct json *value)
+{
+    if (value->first && value->size > MAX_ENTRIES)
+        return json_fail(value, "more than the limit of %d entries", MAX_ENTRIES);
+    JSON_EACH(child, value)
+        if (check_lengths(child) < 0)
+            return -1;
+    return 0;
+}
+
 static int read_source(const struct source *source, struct json **document)
 {
     if (!source->path) {
@@ -57,7 +68,7 @@ static int read_source(const struct source *source, struct json **document)
         return fail("policy %s is writable by everyone; run chmod o-w on it", source->path);
     if (json_parse_file(AT_FDCWD, source->path, JSON_TYPED_BY_HAND, document) < 0)
         return fail_within("policy");
-    return 0;
+    return check_lengths(*document) < 0 ? fail_within("policy %s", source->path) : 0;
 }
 
 /* NULL for a policy that stands alone. */
@@ -85,8 +96,10 @@ static int apply_chain(const struct source *source, int depth, struct policy *po
 
     const char *parent;
     struct source base;
-    if (parent_of(document, &parent) < 0 || (parent && find(parent, source->path, &base) < 0))
+    if (parent_of(document, &parent) < 0)
         return fail_within("policy %s", label);
+    if (parent && find(parent, source->path, &base) < 0)
+        return fail_within("policy %s: extends", label);
     if (parent && apply_chain(&base, depth + 1, policy) < 0)
         return -1;
     if (source->path)

@@ -40,6 +40,20 @@ static void write_limits(struct json_writer *writer, const struct policy *policy
     json_close_object(writer);
 }
 
+static layers values_of(layers objects, const char *key)
+{
+    layers values = {0};
+    EACH(object, objects) {
+        /* A new pattern drops the keywords that came with the old one. */
+        if (text_equal(key, "keywords") && json_get_text(*object, "pattern"))
+            values = (layers){0};
+        const struct json *member = member_named(*object, key);
+        if (member)
+            *LIST_ADD(&values) = member;
+    }
+    return values;
+}
+
 static void write_members(struct json_writer *writer, layers objects, const struct policy *policy)
 {
     strings written = {0};
@@ -50,13 +64,10 @@ static void write_members(struct json_writer *writer, layers objects, const stru
                 (top && text_equal(member->key, "extends")))
                 continue;
             strings_add(&written, member->key);
-            layers values = {0};
-            EACH(other, objects)
-                if (member_named(*other, member->key))
-                    *LIST_ADD(&values) = member_named(*other, member->key);
+            layers values = values_of(objects, member->key);
             if (top && text_equal(member->key, "limits"))
                 write_limits(writer, policy);
-            else
+            else if (values.count)
                 write_layers(writer, member->key, values, policy);
         }
     }
