@@ -1,0 +1,181 @@
+/* A host for hardening to ask. The last part of a path says what is there; any other is a folder.
+ */
+#pragma once
+
+#include <string.h>
+
+#include "base/path.h"
+#include "harden/harden.h"
+
+#define FAKE_ID "93b7d0ab7fdcf4f6cdee7cec1396ae5b3ec42ca0d595bc971db3921db742f92d"
+#define FAKE_DOCKER_BUNDLE(id) path_from("/run/containerd/moby", id)
+#define FAKE_POD "f242f327611a0da8ed7622ed0c50e3c13d813ed43581b5bc391abe63aadf07fa"
+#define FAKE_STATE "/srv/agentsbx/state"
+
+enum {
+    FAKE_OWNER = 1000,
+    FAKE_DISK_MAJOR = 8,
+    FAKE_MOST_FILES = 1 << 20,
+};
+
+static inline const char *fake_follow(const char *path, const struct pair *links)
+{
+    path = path_clean(path);
+    for (; links->key; links++)
+        if (path_within(path, links->key))
+            return path_clean(arena_format("%s%s", links->value, text_after(path, links->key)));
+    return path;
+}
+
+static inline mode_t fake_mode(const char *path)
+{
+    const char *name = path_name(path);
+    if (text_ends_with(name, ".sock"))
+        return S_IFSOCK | 0660;
+    if (TEXT_IS_ONE_OF(name, "sda", "fifo"))
+        return (*name == 's' ? S_IFBLK : S_IFIFO) | 0660;
+    if (TEXT_IS_ONE_OF(name, "hosts", "hostname", "resolv.conf", "localtime", "shadow", "config",
+                       "dockerd", "token", "file"))
+        return S_IFREG | 0644;
+    return S_IFDIR | (text_equal(path, "/tmp") ? 01777 : 0755);
+}
+
+static inline int fake_look(const char *path, struct file_facts *out)
+{
+    static const struct pair links[] = {{"/var/run", "/run"},
+                                        {"/srv/link-to-etc", "/etc"},
+                                        {"/srv/link-to-data", "/srv/data"},
+                                        {"/proc/14578/exe", "/usr/bin/dockerd"},
+                                        {"/proc/472/exe", "/usr/bin/dockerd"},
+                                        {0}};
+    path = fake_follow(path, links);
+    if (strstr(path, "missing"))
+        return fail("%s: no such file or directory", path);
+    uid_t owner = path_within(path, "/srv") || path_within(path, "/home") ? FAKE_OWNER : 0;
+    *out = (struct file_facts){
+        path,         true, path_within(path, "/mnt/procfs"), fake_mode(path), owner, owner, 1,
+        strlen(path), 1};
+    return 0;
+}
+
+static inline mode_t fake_entry_type(const char *path)
+{
+    bool there = path_within(path, "/srv/repo/.git") || text_ends_with(path, "/api-access/token");
+    return there ? fake_mode(path) & S_IFMT : 0;
+}
+
+static inline int fake_origins(const struct file_facts *file, bool below, strings *out)
+{
+    strings_add(out, strstr(file->path, "bound-etc") ? "/etc" : file->path);
+    if (below && text_equal(file->path, "/srv/above-proc"))
+        strings_add(out, "/proc");
+    return 0;
+}
+
+static inline int fake_search(const char *folder, const char *const *key_folders,
+                              struct folder_facts *out)
+{
+    if (text_equal(folder, "/srv/live"))
+        out->sockets = STRINGS("run/agent.sock");
+    if (text_equal(folder, "/home/user") && text_among(".ssh", key_folders))
+        out->key_folder = ".ssh";
+    return 0;
+}
+
+static inline const char *fake_read(const char *path)
+{
+    return text_ends_with(path, "/config.v2.json")
+               ? "{\"Name\": \"/job\", \"Config\": {\"Image\": \"python:3.12\"}}"
+               : NULL;
+}
+
+static inline struct file_facts fake_look_in_image(const char *root, const char *path)
+{
+    static const struct pair links[] = {{"/var/run", "/run"},
+                                        {"/to-proc", "/proc"},
+                                        {"/to-bin", "/usr/bin"},
+                                        {"/to-root", "/"},
+                                        {0}};
+    path = fake_follow(path, links);
+    bool exists = root && !path_within(path, "/home/sandbox");
+    return (struct file_facts){
+        .path = path, .exists = exists, .mode = exists ? fake_mode(path) : 0};
+}
+
+static inline const char *fake_read_in_image(const char *root, const char *path)
+{
+    if (root && text_equal(path, "/etc/passwd"))
+        return "root:x:0:0:root:/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n"
+               "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n";
+    return root && text_equal(path, "/etc/group") ? "root:x:0:\nnogroup:x:65534:\n" : NULL;
+}
+
+static inline bool fake_is_empty_in_image(const char *root, const char *path)
+{
+    (void)root;
+    return text_equal(path, "/home/app");
+}
+
+static inline const char *fake_own_layer(const struct file_facts *root)
+{
+    return text_ends_with(root->path, "/merged") ? path_from(path_parent(root->path), "diff")
+                                                 : NULL;
+}
+
+static inline bool fake_find_pod(const struct host *host, const char *pod_id, const char *policy,
+                                 const char *network, struct pod_namespaces *out)
+{
+    (void)host;
+    (void)policy;
+    *out = (struct pod_namespaces){"/pod/net", "/pod/ipc", "/pod/uts"};
+    return text_equal(pod_id, FAKE_POD) && text_equal(network, "/proc/218/ns/net");
+}
+
+static inline uint64_t fake_highest_rlimit(int resource)
+{
+    return resource == RLIMIT_NOFILE ? FAKE_MOST_FILES : RLIM_INFINITY;
+}
+
+static inline disk_settings fake_disks(void)
+{
+    disk_settings disks = {0};
+    LIST_ADD(&disks)->major = FAKE_DISK_MAJOR;
+    return disks;
+}
+
+static inline const struct host *fake_host(void)
+{
+    static const char *private_paths[] = {FAKE_STATE, NULL};
+    static const struct host host = {
+        .look = fake_look,
+        .entry_type = fake_entry_type,
+        .origins = fake_origins,
+        .search = fake_search,
+        .read = fake_read,
+        .look_in_image = fake_look_in_image,
+        .read_in_image = fake_read_in_image,
+        .is_empty_in_image = fake_is_empty_in_image,
+        .own_layer = fake_own_layer,
+        .find_pod = fake_find_pod,
+        .highest_rlimit = fake_highest_rlimit,
+        .disks = fake_disks,
+        .state_root = FAKE_STATE,
+        .private_paths = {private_paths, 1},
+        .binary = "/opt/agentsbx/bin/agentsbx",
+        .cpu_count = 16,
+    };
+    return &host;
+}
+
+/* Makes paths absolute as spec_load does, and hardens. */
+static inline int fake_harden(const char *id, const char *bundle, struct spec *spec,
+                              const struct policy *policy, struct hardened *out)
+{
+    spec->root.path = path_from(bundle, spec->root.path);
+    EACH(mount, spec->mounts)
+        if (mount->kind == MOUNT_BIND)
+            mount->source = path_from(bundle, mount->source);
+    struct request request = {
+        .id = id, .bundle = bundle, .spec = spec, .policy = policy, .host = fake_host()};
+    return harden(&request, out);
+}
