@@ -2,8 +2,8 @@
 
 Usage, as root: AGENTSBX=build/agentsbx tests/lab/fenced python3 tests/bench/disk.py
 
-Each sandbox has the host's /usr on an overlay root, and a shared folder. Both are on a new ext4
-filesystem that nothing else writes to.
+Each sandbox's root is an overlay on the host's, for its Python. Its own layer and its shared folder
+are on a new ext4 filesystem that nothing else writes to.
 """
 
 import contextlib
@@ -55,10 +55,9 @@ class Lab:
 
     def image(self, name: str, files: int) -> Path:
         image = self.folder / name
-        for part in ("usr", "etc", "tmp", "var/tmp"):
+        for part in ("etc", "tmp", "var", "root", "home"):
             (image / part).mkdir(parents=True)
-        for link in ("bin", "lib", "lib64"):
-            (image / link).symlink_to(f"usr/{link}")
+            os.setxattr(image / part, "trusted.overlay.opaque", b"y")  # hides the host's
         fill(image / "app", files)
         return image
 
@@ -67,7 +66,7 @@ class Lab:
         bundle = Path(tempfile.mkdtemp(dir=self.folder))
         for part in ("diff", "work", "merged"):
             (bundle / part).mkdir()
-        layers = f"lowerdir={image},upperdir={bundle}/diff,workdir={bundle}/work"
+        layers = f"lowerdir={image}:/,upperdir={bundle}/diff,workdir={bundle}/work"
         subprocess.run(
             ["mount", "-t", "overlay", "-o", layers, "none", bundle / "merged"], check=True
         )
@@ -85,15 +84,11 @@ class Lab:
 
 
 def config(shared: Path | None, args: tuple[str, ...]) -> dict[str, object]:
-    mounts = [{"destination": "/usr", "source": "/usr", "type": "bind", "options": ["rbind", "ro"]}]
-    if shared:
-        mounts.append(
-            {"destination": "/w", "source": str(shared), "type": "bind", "options": ["rbind"]}
-        )
+    bind = {"destination": "/w", "source": str(shared), "type": "bind", "options": ["rbind"]}
     return {
         "ociVersion": "1.0.2",
         "root": {"path": "merged"},
-        "mounts": mounts,
+        "mounts": [bind] if shared else [],
         "annotations": {"agentsbx.disk": f"{LIMIT_MB}M"},
         "process": {
             "args": args,
