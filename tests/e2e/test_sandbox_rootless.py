@@ -68,7 +68,7 @@ def test_the_users_own_files_are_hidden_or_read_only(user):
     run(*AS_USER, "touch", secret)
     assert user.sandbox("--", "test", "-e", secret, check=False).returncode == 1
     # The workload owns the root that init built, so only the mount's flag protects it.
-    for path in (secret, "/code/main.sh", "/etc/passwd", "/new"):
+    for path in (secret, "/code/main.sh", "/etc/passwd", "/new", "/dev/new"):
         result = user.ask("-i", secret, "--lang", "sh", input=f"echo >>{path}")
         assert "Read-only file system" in result["stderr"]
 
