@@ -58,9 +58,14 @@ const char *error_text(void)
 
 void print_notice(const char *text)
 {
+    print_notice_to(STDERR_FILENO, text);
+}
+
+void print_notice_to(int fd, const char *text)
+{
     AUTO_BUFFER struct buffer line = {0};
     buffer_add_text(&line, "agentsbx: ");
     buffer_add_escaped(&line, text);
     buffer_add_text(&line, "\n");
-    (void)write_all(STDERR_FILENO, line.data, line.size);
+    (void)write_all(fd, line.data, line.size);
 }

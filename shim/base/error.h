@@ -16,6 +16,7 @@ const char *error_text(void);
 
 /* Prints "agentsbx: TEXT" on stderr as one line, with control characters escaped. */
 void print_notice(const char *text);
+void print_notice_to(int fd, const char *text);
 
 #include <errno.h>
 

@@ -99,6 +99,24 @@ static int apply(const struct cgroups *cgroups, const struct setting *setting)
                                                         : 0;
 }
 
+/* v1 refuses a CPU quota above an ancestor's, as under a small Pod. That one then binds. */
+static bool is_bound_from_above(const struct cgroups *cgroups, const struct setting *setting)
+{
+    const char *own = folder_v1(cgroups, "cpu");
+    if (!own || !text_equal(setting->file, "cpu.cfs_quota_us"))
+        return false;
+    double share =
+        strtod(setting->value, NULL) / (double)folder_number(own, "cpu.cfs_period_us", NULL);
+    for (const char *above = path_parent(own); folder_has(above, setting->file);
+         above = path_parent(above)) {
+        int64_t quota = (int64_t)folder_number(above, setting->file, NULL);
+        if (quota > 0 &&
+            (double)quota / (double)folder_number(above, "cpu.cfs_period_us", NULL) <= share)
+            return folder_write(own, setting->file, "-1") == 0;
+    }
+    return false;
+}
+
 /*
  * Some files bound each other: memory and memory plus swap, period and quota, quota and burst.
  * Which must go first depends on the old values, so one that is refused gets a second turn.
@@ -114,7 +132,7 @@ int configure_files(const struct cgroups *cgroups, settings list)
         *LIST_ADD(&refused) = *setting;
     }
     EACH(setting, refused)
-        if (apply(cgroups, setting) < 0)
+        if (!is_bound_from_above(cgroups, setting) && apply(cgroups, setting) < 0)
             return -1;
     return 0;
 }

@@ -164,7 +164,7 @@ int command_delete(const struct globals *globals, strings args)
     if (state_load_locked(globals->root, id, &state) < 0)
         return force && errno == ENOENT ? 0 : -1;
     enum status status = force ? STATUS_STOPPED : state_status(&state);
-    if (status != STATUS_STOPPED && status != STATUS_CREATED)
+    if (status != STATUS_STOPPED)
         return fail("container %s is %s; kill it first, or use --force", id, status_names[status]);
     return teardown(&state);
 }

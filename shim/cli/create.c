@@ -83,8 +83,21 @@ int command_create(const struct globals *globals, strings args)
     return parse_flags(globals, args, &flags) < 0 ? -1 : create(globals, &flags, &sandbox);
 }
 
-static int start(const struct state *state)
+static int run_prestart_hooks(struct state *state)
 {
+    if (!state->prestart.count || state_status(state) != STATUS_CREATED ||
+        hooks_run(state->prestart, HOOK_PRESTART, state, STATUS_CREATED) == 0)
+        return 0;
+    const char *why = arena_text(error_text());
+    if (state_lock(state) == 0)
+        teardown(state);
+    return fail("%s", why);
+}
+
+static int start(struct state *state)
+{
+    if (run_prestart_hooks(state) < 0)
+        return -1;
     if (control_ask(state->dir, CONTROL_START, NULL, 0, NULL, 0, NULL) < 0)
         return -1;
     EACH(hook, state->poststart)

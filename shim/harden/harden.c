@@ -10,7 +10,7 @@ static const struct {
     harden_step *run;
     bool when_unconfined; /* it also does something that any runtime must */
 } steps[] = {
-    {identify_caller, true},     {harden_namespaces, true},    {harden_hooks, false},
+    {identify_caller, true},     {harden_namespaces, true},    {harden_hooks, true},
     {harden_sysctls, false},     {harden_user, true},          {harden_resources, true},
     {harden_root, false},        {harden_mounts, false}, /* needs the user, to lend it the folders'
                                                             owners */

@@ -76,6 +76,7 @@ struct hardened {
         const char *resolv_conf, *hosts; /* the host's paths of these files, or NULL */
     } egress;
 
+    hook_list start_hooks;   /* prestart hooks that `start` runs */
     bool delegate_filters;   /* a delegate applies the allowlist */
     const char *wasm_engine; /* inside the sandbox, or NULL */
 

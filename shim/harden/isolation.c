@@ -88,8 +88,20 @@ static bool is_networking_hook(const struct host *host, enum hook_stage stage,
            !(program.mode & S_IWOTH);
 }
 
+/* Version 1.0 of the specification runs prestart hooks at `start`; 1.1 and engines, at `create`. */
+static int keep_hooks(struct hardened *plan)
+{
+    if (text_after(plan->spec.version, "1.0.") && plan->caller.engine == ENGINE_OCI) {
+        plan->start_hooks = plan->spec.hooks[HOOK_PRESTART];
+        plan->spec.hooks[HOOK_PRESTART] = (hook_list){0};
+    }
+    return 0;
+}
+
 int harden_hooks(struct hardened *plan)
 {
+    if (!plan->request.policy->harden)
+        return keep_hooks(plan);
     for (enum hook_stage stage = 0; stage < HOOK_STAGES; stage++) {
         hook_list kept = {0};
         EACH(hook, plan->spec.hooks[stage]) {

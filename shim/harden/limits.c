@@ -232,8 +232,12 @@ static void stand_in_for_cgroup(struct launch_process *run)
         cap_rlimit(list, RLIMIT_DATA, run->limits[LIMIT_MEMORY]);
     if (run->limits[LIMIT_PIDS] != UNLIMITED)
         cap_rlimit(list, RLIMIT_NPROC, run->limits[LIMIT_PIDS]);
-    if (cpu_ms != UNLIMITED)
-        cap_rlimit(list, RLIMIT_CPU, (cpu_ms + 999) / 1000);
+    if (cpu_ms == UNLIMITED)
+        return;
+    /* SIGXCPU first, which tells why it ended; SIGKILL a second later. */
+    uint64_t seconds = (cpu_ms + 999) / 1000;
+    cap_rlimit(list, RLIMIT_CPU, seconds + 1);
+    rlimit_entry(list, RLIMIT_CPU)->soft = lower(rlimit_entry(list, RLIMIT_CPU)->soft, seconds);
 }
 
 int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,

@@ -66,12 +66,16 @@ void lend_owner(struct hardened *plan, struct mount *mount, const struct file_fa
     if (!plan->root_replaced || plan->spec.namespaces[NS_USER].wanted || mount->idmap ||
         folder->uid == plan->main.host_uid || public || readable)
         return;
+    /* A group that it is in already, such as a Pod's fsGroup, keeps its id. */
+    uint32_t gid = plan->main.host_gid;
+    EACH(group, plan->main.process.user.groups)
+        gid = *group == folder->gid ? *group : gid;
     mount->idmap = mount->idmap_optional = true;
     mount->idmap_tree = mount->recursive;
-    mount->maps = (struct id_maps){swap_ids(folder->uid, plan->main.host_uid),
-                                   swap_ids(folder->gid, plan->main.host_gid)};
+    mount->maps =
+        (struct id_maps){swap_ids(folder->uid, plan->main.host_uid), swap_ids(folder->gid, gid)};
     CHANGE(plan, field_for(mount), arena_format("owned by %u:%u", folder->uid, folder->gid),
-           arena_format("seen as %u:%u", plan->main.host_uid, plan->main.host_gid),
+           arena_format("seen as %u:%u", plan->main.host_uid, gid),
            "root could have used it, and host files are never chowned");
 }
 

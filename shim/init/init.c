@@ -94,8 +94,7 @@ static int join_cgroups(struct init *init)
 
 static int attach_root(struct init *init)
 {
-    if (init->setup->rootless && rootfs_open_sources(&init->setup->rootfs) < 0)
-        return -1;
+
     return rootfs_attach(&init->setup->rootfs);
 }
 

@@ -10,7 +10,7 @@ struct init_setup {
     const struct hardened *plan;
     const struct filter *filter;
     struct state state;
-    struct rootfs rootfs; /* with its sources open, unless `rootless` */
+    struct rootfs rootfs;
     bool rootless, new_keyring;
     struct delegation delegation;
     const struct launch_process *command; /* the main process, or the delegate in its place */

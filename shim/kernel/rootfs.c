@@ -22,26 +22,19 @@ static const struct mount_flags sealed = {MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID 
 int rootfs_open_sources(struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
+    bool leaves_root = spec->namespaces[NS_USER].wanted && geteuid() == 0;
     rootfs->sources = arena_alloc(spec->mounts.count, sizeof *rootfs->sources);
     for (size_t i = 0; i < spec->mounts.count; i++)
-        rootfs->sources[i].tree = -1;
+        rootfs->sources[i] = (struct mount_source){-1, -1, false};
     EACH(mount, spec->mounts)
-        if (mount_open_source(mount, &spec->maps, &rootfs->sources[mount - spec->mounts.items]) < 0)
+        if ((leaves_root || mount->idmap || mount->propagation & MS_SHARED) &&
+            mount_open_source(mount, &spec->maps, &rootfs->sources[mount - spec->mounts.items]) < 0)
             return fail_within("the mount on %s", mount->destination);
-    if (!spec->root.path)
-        return 0;
-
-    /* What is mounted below a hardened root was never judged, so it is left behind. */
-    uint64_t propagation = spec->root_propagation & MS_PRIVATE ? MS_PRIVATE : MS_SLAVE;
-    rootfs->root = mount_clone(AT_FDCWD, spec->root.path, !spec->destinations_resolved);
-    if (rootfs->root < 0 || mount_set_propagation(rootfs->root, propagation | MS_REC) < 0)
-        return fail_within("the root filesystem");
     return 0;
 }
 
 void rootfs_close(struct rootfs *rootfs)
 {
-    close_fd(&rootfs->root);
     for (size_t i = 0; rootfs->sources && i < rootfs->spec->mounts.count; i++)
         close_fd(&rootfs->sources[i].tree);
 }
@@ -51,14 +44,23 @@ static bool has_own_namespace(const struct spec *spec)
     return namespaces_to_make(spec) & CLONE_NEWNS;
 }
 
+static int open_root(const struct spec *spec)
+{
+    if (!spec->root.path)
+        return mount_new("tmpfs", "tmpfs", STRINGS("mode=755"), 0);
+    /* What is mounted below a hardened root was never judged, so it is left behind. */
+    uint64_t propagation = spec->root_propagation & MS_PRIVATE ? MS_PRIVATE : MS_SLAVE;
+    AUTO_CLOSE int root = mount_clone(AT_FDCWD, spec->root.path, !spec->destinations_resolved);
+    return root < 0 || mount_set_propagation(root, propagation | MS_REC) < 0 ? -1 : take_fd(&root);
+}
+
 int rootfs_attach(struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
     if (has_own_namespace(spec) && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return fail_errno("stop mounts from reaching the host");
-    if (!spec->root.path &&
-        (rootfs->root = mount_new("tmpfs", "tmpfs", STRINGS("mode=755"), 0)) < 0)
-        return -1;
+    if ((rootfs->root = open_root(spec)) < 0)
+        return fail_within("the root filesystem");
     /* Look-ups start under whatever is mounted on "/", so the host's paths still work. */
     const char *place = rootfs->place ? rootfs->place : spec->root.path ? spec->root.path : "/";
     AUTO_CLOSE int target = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -155,6 +157,8 @@ static int place(const struct rootfs *rootfs, const struct mount *mount,
 {
     if (mount->kind == MOUNT_SYMLINK || (mount->kind == MOUNT_TEXT && !rootfs->spec->root.path))
         return place_directly(rootfs, mount);
+    if (mount->kind == MOUNT_BIND && source->tree < 0 && mount_open_source(mount, NULL, source) < 0)
+        return -1;
     AUTO_CLOSE int target = open_target(rootfs, mount, type_of(mount, source));
     if (target < 0)
         return mount->optional && (errno == EROFS || errno == EACCES) ? 0 : -1;

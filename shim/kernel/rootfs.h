@@ -11,13 +11,13 @@ struct rootfs {
 
     const char *place; /* where to assemble it; NULL for where it is */
 
-    int root;                     /* detached at first; -1 until an empty one is made */
+    int root;                     /* -1 until it is attached */
     struct mount_source *sources; /* one for each mount */
 };
 
-/* In this order. The first needs root on the host, or else a mount namespace of the caller's own.
- */
+/* The creator takes the sources that need root on the host. Init takes the others as it goes. */
 int rootfs_open_sources(struct rootfs *rootfs);
+/* In init, in this order. */
 int rootfs_attach(struct rootfs *rootfs);
 int rootfs_fill(struct rootfs *rootfs);
 int rootfs_seal(struct rootfs *rootfs);

@@ -76,6 +76,7 @@ static int record_intent(struct creation *making)
     state->created = arena_text(calendar_now().text);
     state->annotations = plan->spec.annotations;
     state->audit = plan->request.policy->audit;
+    state->prestart = plan->start_hooks;
     state->poststart = plan->spec.hooks[HOOK_POSTSTART];
     state->poststop = plan->spec.hooks[HOOK_POSTSTOP];
     state->rootfs_mounted_on_host = !plan->spec.namespaces[NS_MOUNT].wanted;
@@ -109,9 +110,7 @@ static int start_sweeper(struct creation *making)
 static int open_sources(struct creation *making)
 {
     const struct spec *spec = &making->plan->spec;
-    if (making->rootless)
-        return 0; /* init does it, in its own mount namespace */
-    /* Each bind mount takes a descriptor, and a shell's soft limit is only 1,024. */
+    /* Each id-mapped mount takes a descriptor, and a shell's soft limit is only 1,024. */
     struct rlimit files;
     if (spec->mounts.count > MANY_MOUNTS && getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

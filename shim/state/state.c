@@ -123,6 +123,7 @@ int state_save(const struct state *state)
     write_annotations(&writer, state->annotations);
     cgroups_write(&writer, "cgroups", &state->cgroups);
     audit_settings_write(&writer, "audit", &state->audit);
+    spec_write_hooks(&writer, "prestart", state->prestart);
     spec_write_hooks(&writer, "poststart", state->poststart);
     spec_write_hooks(&writer, "poststop", state->poststop);
     json_put_bool(&writer, "rootfs_mounted_on_host", state->rootfs_mounted_on_host);
@@ -162,6 +163,7 @@ static int read_files(struct state *state)
         FIELD("annotations", pairs_read, struct state, annotations),
         FIELD("cgroups", cgroups_read, struct state, cgroups),
         FIELD("audit", audit_settings_read, struct state, audit),
+        FIELD("prestart", hooks_read, struct state, prestart),
         FIELD("poststart", hooks_read, struct state, poststart),
         FIELD("poststop", hooks_read, struct state, poststop),
         FIELD("rootfs_mounted_on_host", json_read_bool, struct state, rootfs_mounted_on_host),

@@ -34,7 +34,7 @@ struct state {
     pairs annotations;
     struct cgroups cgroups;
     struct audit_settings audit;
-    hook_list poststart, poststop;
+    hook_list prestart, poststart, poststop;
     bool rootfs_mounted_on_host; /* it has no mount namespace, so `delete` unmounts it */
     struct known_process init, supervisor;
 };

@@ -21,6 +21,8 @@ static bool is_program(const struct run *run, const char *path)
 int find_program(struct run *run)
 {
     const struct process *process = &run->process->process;
+    if (!process->args.count)
+        return fail("the config has no process");
     const char *name = process->args.items[0];
     if (strchr(name, '/')) {
         run->program = name;

@@ -25,6 +25,11 @@ int request_start(struct run *run)
 {
     if (run->phase != PHASE_CREATED)
         return fail("container %s has been started already", run->plan->request.id);
+    if (run->missing_program) {
+        print_notice_to(run->outer.fds[2], run->missing_program);
+        ending_unstarted(run, exit_code_for_failure(run->missing_program));
+        return 0;
+    }
     if (state_mark_started(run->sandbox->state.dir) == 0 && run_start(run) == 0)
         return 0;
     const char *why = arena_text(error_text());

@@ -192,9 +192,11 @@ int run_prepare(struct run *run)
         return fail("refused: --preserve-fds would hand the workload descriptors of the host's");
     if (scratch_claim(run->plan) < 0)
         return -1;
-    if (!run->process->process.args.count)
-        return 0; /* a config may lack a process, until `start` */
-    return find_program(run) < 0 ? -1 : tripwire_check_code(run);
+    if (find_program(run) == 0)
+        return tripwire_check_code(run);
+    /* The specification has a container be created and started whatever its program is. */
+    run->missing_program = arena_text(error_text());
+    return run->policy->harden || !run_is_main(run) ? -1 : 0;
 }
 
 static int spawn(struct run *run)
@@ -219,8 +221,7 @@ static int spawn(struct run *run)
 
 int run_start(struct run *run)
 {
-    if (!run->program)
-        return fail("the config has no process to start");
+
     run->started_ms = clock_monotonic_ms();
     if (!run_is_main(run)) {
         run->oom_base = cgroup_oom_kills(&run->sandbox->state.cgroups);

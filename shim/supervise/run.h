@@ -53,6 +53,7 @@ struct run {
     struct watch parent, client, signals, deadline, cpu_clock, ending, flush;
     enum phase phase;
     const char *program;
+    const char *missing_program; /* why there is none */
     struct code_facts code;
     struct rule_place {
         const char *where; /* NULL until the rule matches */

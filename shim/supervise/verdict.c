@@ -11,7 +11,6 @@
 enum {
     KILLED = 128 + SIGKILL,
     NAMES_IN_LINE = 4,
-    CPU_TICK_MS = 50, /* the kernel enforces RLIMIT_CPU by a coarser clock than it reports */
 };
 
 static const char *limit_text(const struct run *run, enum limit limit)
@@ -92,8 +91,9 @@ static void blame_kernel_limit(struct run *run, int code, bool memory_ran_out)
     if (memory_ran_out && code == KILLED)
         run_stop(run, "oom", "memory", "stopped at the memory limit of %s",
                  limit_text(run, LIMIT_MEMORY));
-    else if (code == KILLED && run->plan->request.without_cgroup &&
-             run->outcome.cpu_ms + CPU_TICK_MS >= run->process->limits[LIMIT_CPU_TIME])
+    else if (run->plan->request.without_cgroup &&
+             (code == 128 + SIGXCPU ||
+              (code == KILLED && run->outcome.cpu_ms >= run->process->limits[LIMIT_CPU_TIME])))
         quota_stop_for_cpu_time(run);
     else if (code == 128 + SIGXFSZ && run->process->limits[LIMIT_FILE_SIZE] != UNLIMITED)
         run_stop(run, "disk", "file_size", "stopped at the file size limit of %s",

@@ -11,7 +11,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from support import AGENTSBX, BUSYBOX, error_line, probe, run
+from support import AGENTSBX, BUSYBOX, Footprint, error_line, probe, run
 
 
 @pytest.fixture
@@ -80,6 +80,7 @@ def test_covered_system_directory(
 ):
     agentsbx.binary = shutil.copy(AGENTSBX, tmp_path)  # the original may be about to be covered
     stand_in(covered)
+    agentsbx.footprint = Footprint()  # the stand-in is no leftover
     assert_refused(folder(source), mode)
 
 
