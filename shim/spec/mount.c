@@ -1,8 +1,14 @@
 /* Mounts, with their options sorted into flags for the kernel and text for the filesystem. */
+#include <limits.h>
 #include <linux/mount.h>
+#include <string.h>
 
 #include "base/path.h"
 #include "spec/readers.h"
+
+enum {
+    MAX_OPTIONS = 64
+};
 
 /* Each also has a form that starts with "r" and covers the mounts below. */
 static const struct flag_option {
@@ -106,8 +112,8 @@ static int read_options(const struct json *value, void *out)
         return -1;
     /* Commas separate options for mount(8), so one entry can hold several. */
     options = strings_split(strings_join(options, ","), ",");
-    if (options.count > SPEC_MAX_ENTRIES)
-        return json_fail(value, "more than the limit of %d entries", SPEC_MAX_ENTRIES);
+    if (options.count > MAX_OPTIONS)
+        return json_fail(value, "more than the limit of %d options", MAX_OPTIONS);
     EACH(option, options)
         take_option(out, *option);
     return 0;
@@ -125,6 +131,8 @@ int mount_read(const struct json *value, void *out)
     struct mount *mount = out;
     if (read_members(value, out) < 0)
         return -1;
+    if (strlen(mount->destination) >= PATH_MAX)
+        return json_fail(value, "destination is longer than the limit of %d bytes", PATH_MAX - 1);
     mount->destination = path_clean(mount->destination);
     mount->idmap |= mount->maps.uids.count || mount->maps.gids.count;
     if (text_equal(mount->type, "bind"))

@@ -132,12 +132,17 @@ static const char *times(size_t count, const char *item)
     return strings_join(items, ",");
 }
 
+#define ONE_MOUNT "'mounts':[{'type':'tmpfs','destination':'%s','options':['%s']}]"
+
 TEST(lists_have_a_limit)
 {
     const char *mount = "{'destination':'/a','type':'tmpfs'}";
     assert_ok(read_with(arena_format("'mounts':[%s]", times(SPEC_MAX_ENTRIES, mount))));
     assert_fails(read_with(arena_format("'mounts':[%s]", times(SPEC_MAX_ENTRIES + 1, mount))),
                  "mounts: more than the limit of 4096 entries");
+    assert_ok(read_with(arena_format(ONE_MOUNT, times(2048, "a"), times(64, "ro"))));
+    assert_fails(read_with(arena_format(ONE_MOUNT, "/a", times(65, "ro"))), "limit of 64 options");
+    assert_fails(read_with(arena_format(ONE_MOUNT, times(2049, "a"), "")), "limit of 4095 bytes");
     const char *rule = "{'names':['a','b','c'],'action':'SCMP_ACT_LOG'}";
     assert_fails(read_with(arena_format(SECCOMP("'syscalls':[%s]"), times(3000, rule))),
                  "limit of 8192 names and conditions");
