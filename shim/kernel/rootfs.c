@@ -22,12 +22,14 @@ static const struct mount_flags sealed = {MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID 
 int rootfs_open_sources(struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
-    bool leaves_root = spec->namespaces[NS_USER].wanted && geteuid() == 0;
+    /* Init will not be the host's root, or its mounts are to stay peers of the host's. */
+    bool all =
+        geteuid() == 0 && (spec->namespaces[NS_USER].wanted || spec->root_propagation & MS_SHARED);
     rootfs->sources = arena_alloc(spec->mounts.count, sizeof *rootfs->sources);
     for (size_t i = 0; i < spec->mounts.count; i++)
         rootfs->sources[i] = (struct mount_source){-1, -1, false};
     EACH(mount, spec->mounts)
-        if ((leaves_root || mount->idmap || mount->propagation & MS_SHARED) &&
+        if ((all || mount->idmap) &&
             mount_open_source(mount, &spec->maps, &rootfs->sources[mount - spec->mounts.items]) < 0)
             return fail_within("the mount on %s", mount->destination);
     return 0;

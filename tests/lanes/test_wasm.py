@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-
 from support import AGENTSBX, REPO, error_line, run
 
 
