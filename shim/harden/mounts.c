@@ -121,6 +121,7 @@ static void restrict_flags(struct hardened *plan, struct mount *mount)
 static int keep_tmpfs(struct hardened *plan, struct mount mount)
 {
     strings options = {0};
+    strings dropped = {0};
     uint64_t disk = plan->main.limits[LIMIT_DISK];
     if (disk != UNLIMITED)
         strings_add(&options, arena_format("size=%s", format_count(disk)));
@@ -134,8 +135,11 @@ static int keep_tmpfs(struct hardened *plan, struct mount mount)
         if (TEXT_IS_ONE_OF(env_name(*option), "size", "mode", "uid", "gid", "nr_inodes"))
             strings_add(&options, *option);
         else
-            CHANGE(plan, field_for(&mount), *option, "left out", "not a plain tmpfs option");
+            strings_add(&dropped, *option);
     }
+    if (dropped.count)
+        CHANGE(plan, field_for(&mount), strings_join(dropped, ","), "left out",
+               "not a plain tmpfs option");
     mount.options = options;
     restrict_flags(plan, &mount);
     *LIST_ADD(&plan->spec.mounts) = mount;

@@ -91,6 +91,7 @@ static const struct argument_rule refused_forms[] = {
     SET_ID_MODES("chmod", 1),
     SET_ID_MODES("fchmod", 1),
     SET_ID_MODES("fchmodat", 2),
+    SET_ID_MODES("fchmodat2", 2),
     SET_ID_MODES("creat", 1),
     SET_ID_MODES("mknod", 1),
     SET_ID_MODES("mknodat", 2),

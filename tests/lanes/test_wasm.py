@@ -12,7 +12,8 @@ from support import AGENTSBX, REPO, error_line, run
 @pytest.fixture(scope="module")
 def module(tmp_path_factory):
     path = tmp_path_factory.mktemp("image") / "main.wasm"
-    run("clang", "--target=wasm32-wasi", "-O1", "-o", path, Path(__file__).with_name("module.c"))
+    source = Path(__file__).with_name("module.c")
+    run("clang", "--target=wasm32-wasi", "--sysroot=/usr", "-O1", "-o", path, source)
     return path
 
 
