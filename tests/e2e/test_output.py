@@ -116,7 +116,8 @@ def test_an_execs_background_child_is_still_held_to_the_limit(agentsbx, make_bun
     assert process.wait() == 0
     container.exec("touch", "/tmp/go")
     wait_until(lambda: len(process.stdout) == 4096 and not processes_with("yes"), "it to end")
-    wait_until(lambda: "output limit" in process.stderr, "the cut to be explained", 5)
+    wait_until(lambda: "output limit" in process.stderr, "the cut to be explained")
+    assert "output limit" in agentsbx.audit.one(container.id, "kill")["message"]
 
 
 def test_output_that_cannot_be_stored_fails_the_run(workloads):

@@ -112,9 +112,9 @@ def test_default_does_not_hold_back_a_program_on_stdin(workloads):
 
 def test_strict_passes_data_at_once_and_sees_a_match_across_reads(strict):
     job = strict.start("cat")
-    job.client.stdin.write(b"rm -")
-    assert job.client.stdout.read(4) == b"rm -"
-    job.finish("rf /\n").assert_stopped("policy", None, 'rule "remove-root"')
+    job.client.stdin.write(b"rm ")
+    assert job.client.stdout.read(3) == b"rm "
+    job.finish("-rf /\n").assert_stopped("policy", None, 'rule "remove-root"')
     assert job.stdout == ""
 
 
