@@ -16,7 +16,11 @@ override CPPFLAGS += -Ishim -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 
 	-DAGENTSBX_VERSION='"$(VERSION)"'
 override CFLAGS += -std=gnu11 -fPIE -fstack-protector-strong -fstack-clash-protection
 override LDFLAGS += -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
-LDLIBS := -lseccomp -lcap -lyajl -lcgroup -lnettle
+# Loading five libraries in each of three commands is a tenth of a lifecycle, so they are linked
+# in where their archives exist. LINK=shared leaves their updates to the distribution instead.
+ARCHIVES := $(foreach name,seccomp cap yajl_s cgroup nettle,$(shell $(CC) -print-file-name=lib$(name).a))
+LINK ?= $(if $(filter-out /%,$(ARCHIVES)),shared,static)
+LDLIBS := $(if $(filter static,$(LINK)),$(ARCHIVES),-lseccomp -lcap -lyajl -lcgroup -lnettle)
 
 .PHONY: all clean
 all: $(BIN)

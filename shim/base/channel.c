@@ -89,8 +89,10 @@ void channel_send_failure(int channel)
 {
     char text[ERROR_MAX];
     snprintf(text, sizeof text, "%s", error_text());
-    if (channel_send(channel, MESSAGE_FAILED, text, strlen(text), NULL, 0) < 0)
-        error_set(0, "%s", text);
+    if (channel_send(channel, MESSAGE_FAILED, text, strlen(text), NULL, 0) == 0)
+        return;
+    shutdown(channel, SHUT_WR); /* so that the peer learns of a failure all the same */
+    error_set(0, "%s", text);
 }
 
 static int refuse(struct message *message, int cause)

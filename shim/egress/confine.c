@@ -156,6 +156,7 @@ static int drop_all_with_helper(const struct egress_setup *setup, bool is_root)
     int listener = -1;
     if (drop_privileges(is_root) == 0) {
         channel_say(channel, PROXY_UNPRIVILEGED); /* if the helper failed, its answer says why */
+        shutdown(channel, SHUT_WR);
         if (channel_expect(channel, PROXY_LISTENER, &message) == 0)
             listener = message.fds[0];
     }

@@ -199,7 +199,9 @@ int judge_source(struct hardened *plan, const struct mount *mount, struct source
         return -1;
     if (out->kind == SOURCE_VOLUME)
         out->kind = kind_of(plan, origins.items[0]);
-    bool searched = out->kind == SOURCE_HOST || out->kind == SOURCE_VOLUME;
+    /* The host's programs are many, and hold neither sockets nor keys. */
+    bool searched = (out->kind == SOURCE_HOST || out->kind == SOURCE_VOLUME) &&
+                    !path_within_any(file->path, program_folders);
     return folder && searched ? judge_contents(plan, mount, out) : 0;
 }
 

@@ -132,7 +132,7 @@ int plan_syscalls(const struct policy *whole, struct syscall_plan *out)
     if (!whole->harden)
         return 0;
     /* Until the first execve no one holds the listener, so refusing these would hang the start. */
-    static const char *const essential[] = {"execve", "exit_group"};
+    static const char *const essential[] = {"execve", "exit_group", "read"};
     for (size_t i = 0; i < COUNT_OF(essential); i++)
         if (!strings_contain(policy->allow, essential[i]) ||
             strings_contain(policy->deny, essential[i]))

@@ -33,13 +33,19 @@ static int leave_creator(struct init *init)
     return init->proc < 0 ? -1 : detach_stdio();
 }
 
+bool init_is_given_network(const struct hardened *plan)
+{
+    const struct namespace *namespaces = plan->spec.namespaces;
+    return plan->sealed && !namespaces[NS_NETWORK].path && !namespaces[NS_USER].wanted;
+}
+
 static int make_namespaces(struct init *init)
 {
     int flags = namespaces_to_make(init->spec) & ~(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWCGROUP);
-    if (unshare(flags) == 0)
-        return 0;
-    return init->setup->rootless ? fail_errno(NO_USER_NAMESPACES)
-                                 : fail_errno("make the namespaces");
+    if (unshare(flags) < 0)
+        return init->setup->rootless ? fail_errno(NO_USER_NAMESPACES)
+                                     : fail_errno("make the namespaces");
+    return (init->ready[READY_MOUNTS] = namespace_open(0, NS_MOUNT)) < 0 ? -1 : 0;
 }
 
 /* Init stays there for the sysctls and for sysfs, which shows the interfaces of whoever mounts it.
@@ -47,6 +53,8 @@ static int make_namespaces(struct init *init)
 static int enter_workload_network(struct init *init)
 {
     const struct hardened *plan = init->plan;
+    if (init_is_given_network(plan))
+        return namespace_raise_loopback();
     if (plan->sealed && (init->engine_network = namespace_open(0, NS_NETWORK)) < 0)
         return -1;
     if (plan->pod_network)
@@ -120,10 +128,16 @@ static int fill_root(struct init *init)
     return rootfs_fill(&init->setup->rootfs);
 }
 
-static int return_to_engine_network(struct init *init)
+static int enter_engine_network(struct init *init)
 {
-    if (init->engine_network >= 0 && setns(init->engine_network, CLONE_NEWNET) < 0)
-        return fail_errno("return to the engine's network");
+    struct message given;
+    if (init_is_given_network(init->plan)) {
+        if (channel_expect(init->setup->channel, SYNC_NETWORK, &given) < 0)
+            return -1;
+        init->engine_network = given.fds[0];
+    }
+    if (init->plan->sealed && setns(init->engine_network, CLONE_NEWNET) < 0)
+        return fail_errno("enter the engine's network");
     return 0;
 }
 
@@ -176,7 +190,7 @@ static int (*const steps[])(struct init *) = {
     become_namespace_root,
     configure_namespaces,
     fill_root,
-    return_to_engine_network, /* before a hook can hand init's network to the engine */
+    enter_engine_network, /* before a hook can hand init's network to the engine */
     run_hooks,
     enter_root,
     report_ready,
@@ -213,7 +227,7 @@ static int signal_delegate(const struct parent *parent, struct signal_order orde
 void init_main(struct init_setup *setup)
 {
     const struct hardened *plan = setup->plan;
-    struct init init = {setup, plan, &plan->spec, -1, -1, {-1, -1, -1, -1}, {0}};
+    struct init init = {setup, plan, &plan->spec, -1, -1, {-1, -1, -1, -1, -1}, {0}};
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         if (steps[i](&init) < 0)
             parent_abort(setup->channel);

@@ -17,6 +17,8 @@ struct init_setup {
     int channel;
 };
 
+/* Whether the creator is to make the engine's network namespace, which saves init the time. */
+bool init_is_given_network(const struct hardened *plan);
 /* Whether init stops at MOUNTED for the creator to run hooks. */
 bool init_waits_for_hooks(const struct spec *spec);
 /* Called in a new process, which is in the user and PID namespaces and has joined any by path. */

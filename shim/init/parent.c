@@ -41,7 +41,7 @@ static pid_t start(struct parent *parent)
     if (channel_receive(parent->channel, &order) < 0)
         abandon(parent, 0);
     exit_if_done(&order);
-    if (order.type != SYNC_START)
+    if (order.type != SYNC_PREPARE)
         abandon(parent, 0);
 
     struct workload *workload = &parent->workload;

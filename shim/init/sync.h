@@ -1,12 +1,14 @@
 /*
  * The conversation with a workload's parent: init, or for an exec a small process outside the PID
- * namespace, which joins in at START. Any other message, or an early end, aborts the launch.
+ * namespace, which joins in at PREPARE. Any other message, or an early end, aborts the launch.
  *
  *   creator ── CONFINED ──▶ init                      id maps and cgroups exist
+ *   creator ── NETWORK ───▶ init                      only if the creator makes the engine's
  *   creator ◀── MOUNTED ─── init                      only if hooks are to run
  *   creator ── HOOKS_RAN ─▶ init
  *                           init ─── READY ──▶ supervisor
- *                         parent ◀── START ─── supervisor    the audit record is written
+ *                         parent ◀── PREPARE ─ supervisor    the workload is forked and confined
+ *                       workload ◀── GO ────── supervisor    the audit record is written
  *                         parent ── STARTED ─▶ supervisor
  *                         parent ◀── SIGNAL ── supervisor    any number
  *                         parent ── EXITED ──▶ supervisor
@@ -18,19 +20,22 @@
 
 enum sync_message {
     SYNC_CONFINED = 1, /* pid_t: init's, as the engine sees it */
+    SYNC_NETWORK,      /* fds: the namespace */
     SYNC_MOUNTED,
     SYNC_HOOKS_RAN,
     SYNC_READY,   /* fds: enum ready_fd */
-    SYNC_START,   /* the program's path; fds: the workload's descriptors, from 0 up */
+    SYNC_PREPARE, /* the program's path; fds: the workload's descriptors, from 0 up */
+    SYNC_GO,
     SYNC_STARTED, /* fds: the seccomp listener, if there is one */
     SYNC_SIGNAL,  /* struct signal_order */
     SYNC_EXITED,  /* struct exit_report */
-    SYNC_DONE,    /* int32_t: the code to exit with. It may come in place of START. */
+    SYNC_DONE,    /* int32_t: the code to exit with. It may come in place of PREPARE or GO. */
 };
 
-/* Under the policy `unconfined` only the first is sent. */
+/* Under the policy `unconfined` only the first two are sent. */
 enum ready_fd {
     READY_ROOT,
+    READY_MOUNTS,  /* held so that init's exit does not wait for the namespace to be torn down */
     READY_NETWORK, /* the workload's namespace */
     READY_IPV4_COUNTERS,
     READY_IPV6_COUNTERS, /* absent if the kernel has no IPv6 */

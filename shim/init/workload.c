@@ -9,15 +9,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "init/sync.h"
 #include "kernel/creds.h"
 #include "kernel/namespaces.h"
 
 /* Shared with the parent. The workload cannot write here: execve unmaps it first. */
 struct report {
     int listener;
+    struct {
+        uint32_t type; /* 0 until it has come */
+        int32_t exit_code;
+    } order;
     char failure[ERROR_MAX];
 };
 
@@ -146,6 +150,15 @@ static int drop_privileges_and_filter(const struct child *child)
     return creds_assume(child->process) < 0 ? -1 : load_filter(child);
 }
 
+/* A plain read, as the filter is in force and no workload can do without that call. */
+static int await_go(const struct child *child)
+{
+    struct report *report = child->report;
+    if (!report->order.type && read(child->channel, &report->order, sizeof report->order) < 0)
+        return fail_errno("wait for the start");
+    return report->order.type == SYNC_GO ? 0 : fail("the start was called off");
+}
+
 static int execute(const struct child *child)
 {
     const struct process *process = child->process;
@@ -165,6 +178,7 @@ static int (*const steps[])(const struct child *) = {
     set_limits,
     reset_signals,
     drop_privileges_and_filter, /* last: the filter would refuse the steps above */
+    await_go,
     execute,
 };
 
@@ -173,6 +187,7 @@ static _Noreturn void become_workload(const struct child *child)
     for (size_t i = 0; i < COUNT_OF(steps) && steps[i](child) == 0; i++)
         continue;
     snprintf(child->report->failure, sizeof child->report->failure, "%s", error_text());
+    await_go(child); /* a failure is the answer to `start`, so it waits for that */
     _exit(1);
 }
 
@@ -191,9 +206,12 @@ pid_t workload_spawn(const struct workload *workload, int *channel, int *listene
         become_workload(&(struct child){workload, &workload->run->process, *channel, report});
     if (pid < 0)
         return fail_errno("start the workload");
-    if (report->failure[0]) {
+    if (report->failure[0] || report->order.type != SYNC_GO) {
         waitpid(pid, NULL, 0);
-        return fail("%s", report->failure);
+        if (report->order.type == SYNC_DONE)
+            _exit(report->order.exit_code);
+        return fail("%s", report->failure[0] ? report->failure
+                                             : "the workload was killed before its start");
     }
     *listener = report->listener;
     munmap(report, sizeof *report);

@@ -29,8 +29,9 @@ struct workload {
 };
 
 /*
- * Returns its pid once the program is running. Parent and child share their descriptors until then.
- * That is how *listener reaches the parent without a call that the filter might refuse, and why the
- * parent is left with no descriptor but that and *channel, which may have moved.
+ * Returns its pid once the program is running, which is after GO; exits if DONE comes instead.
+ * Parent and child share their descriptors until then. That is how *listener reaches the parent
+ * without a call that the filter might refuse, and why the parent is left with no descriptor but
+ * that and *channel, which may have moved.
  */
 pid_t workload_spawn(const struct workload *workload, int *channel, int *listener);

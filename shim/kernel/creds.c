@@ -44,9 +44,12 @@ static int read_sets(const struct capabilities *names, struct capability_sets *s
 
 static int limit_bounding_set(capability_set keep)
 {
-    for (cap_value_t value = 0; value < cap_max_bits(); value++)
+    /* Until the kernel knows no more. libcap's own count would take any error for the end. */
+    for (cap_value_t value = 0; value < 64; value++)
         if (!holds(keep, value) && cap_drop_bound(value) < 0)
-            return fail_errno("drop capability %d", value);
+            return errno == EINVAL && value > CAP_CHECKPOINT_RESTORE
+                       ? 0
+                       : fail_errno("drop capability %d", value);
     return 0;
 }
 

@@ -82,6 +82,16 @@ int namespace_open(pid_t pid, enum namespace_kind kind)
     return fd < 0 ? fail_errno("open the %s namespace", namespace_types[kind].name) : fd;
 }
 
+int namespace_new_network(void)
+{
+    AUTO_CLOSE int own = namespace_open(0, NS_NETWORK);
+    if (own < 0 || unshare(CLONE_NEWNET) < 0)
+        return fail_errno("make a network namespace");
+    AUTO_CLOSE int made = namespace_open(0, NS_NETWORK);
+    return setns(own, CLONE_NEWNET) < 0 ? fail_errno("leave the new network namespace")
+                                        : take_fd(&made);
+}
+
 static const char *format_map(id_mappings mappings)
 {
     strings lines = {0};

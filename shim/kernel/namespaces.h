@@ -16,6 +16,9 @@ int namespace_join_path(const char *path, enum namespace_kind kind);
 /* Of a process, or of the caller if `pid` is 0. */
 int namespace_open(pid_t pid, enum namespace_kind kind);
 
+/* A new network namespace, which the caller is not left in. */
+int namespace_new_network(void);
+
 int namespace_write_maps(pid_t pid, const struct id_maps *maps);
 /* A user namespace with these maps and no process. It stays the callee's, to serve equal maps. */
 int namespace_for_maps(const struct id_maps *maps);

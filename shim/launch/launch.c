@@ -155,6 +155,13 @@ static int fork_init(struct creation *making)
     return making->init_pid < 0 ? -1 : 0;
 }
 
+static int tell_init(const struct creation *making, enum sync_message type, int fd)
+{
+    int sent = channel_send(making->supervisor.parent, type, &making->init_pid,
+                            sizeof making->init_pid, &fd, fd >= 0);
+    return sent < 0 && errno != EPIPE ? -1 : 0; /* if init has failed, the next receive says why */
+}
+
 static int confine_init(struct creation *making)
 {
     const struct spec *spec = &making->plan->spec;
@@ -163,10 +170,15 @@ static int confine_init(struct creation *making)
         return making->rootless ? fail_within(NO_USER_NAMESPACES) : -1;
     if (cgroup_after_fork(&making->state->cgroups, &spec->resources, making->init_pid) < 0)
         return -1;
-    /* If init has failed already, the next receive says why. */
-    int sent = channel_send(making->supervisor.parent, SYNC_CONFINED, &making->init_pid,
-                            sizeof making->init_pid, NULL, 0);
-    return sent < 0 && errno != EPIPE ? -1 : 0;
+    return tell_init(making, SYNC_CONFINED, -1);
+}
+
+static int make_engine_network(struct creation *making)
+{
+    if (!init_is_given_network(making->plan))
+        return 0;
+    AUTO_CLOSE int network = namespace_new_network();
+    return network < 0 ? -1 : tell_init(making, SYNC_NETWORK, network);
 }
 
 static int run_hooks(struct creation *making)
@@ -256,13 +268,13 @@ static int await_supervisor(struct creation *making)
 }
 
 static int (*const steps[])(struct creation *) = {
-    await_admission,  block_signals,   compile_filter,
-    record_intent,                   /* before anything that would have to be undone
-                                      */
-    prepare_delegate, start_sweeper, /* before init, whose PID namespace it encloses */
-    open_sources,     fork_init,       confine_init,
-    run_hooks,        fork_supervisor, /* while init builds the root */
-    await_supervisor,
+    await_admission,     block_signals,   compile_filter,
+    record_intent,                      /* before anything that would have to be undone
+                                         */
+    prepare_delegate,    start_sweeper, /* before init, whose PID namespace it encloses */
+    open_sources,        fork_init,       confine_init,
+    make_engine_network, /* this and the rest while init builds the root */
+    run_hooks,           fork_supervisor, await_supervisor,
 };
 
 static int undo(struct creation *making)

@@ -35,7 +35,7 @@ static const struct summary {
     {"egress", PIECES({"", "host", ""}, {":", "port", ""}, {" allowed", "allowed", ""},
                       {" refused: ", "refusal", ""}, TIMES)},
     {"swept", PIECES({"removed ", "kind", ""}, {" ", "path", ""}, {" -> ", "target", ""},
-                     {" in ", "folder", ""})},
+                     {"and ", "dropped", " more"}, {" in ", "folder", ""})},
     {"protected", PIECES({"new ", "path", ""}, {" in ", "folder", ""})},
     {"update", PIECES({"", "limits", ""})},
     {"kill", PIECES({"signal ", "signal", ""}, {" to every process", "all", ""})},

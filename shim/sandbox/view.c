@@ -62,8 +62,11 @@ static void add_system_path(struct view *view, const char *path)
     const char *target = view_link_target(path);
     if (target)
         view_add_link(view, path, target);
-    else if (errno == EINVAL)
-        add_readonly(view, path, path)->host_view = true;
+    else if (errno == EINVAL) {
+        struct mount *mount = add_readonly(view, path, path);
+        mount->host_view = true;
+        mount->tree_flags.set |= path_within(path, "/etc") ? MOUNT_ATTR_NOEXEC : 0;
+    }
 }
 
 /* Debian's JDKs keep their configuration in /etc, under the version's name. */

@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/fanotify.h>
+#include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -142,7 +143,8 @@ static uint64_t safe_wait_ms(const struct meter *meter, uint64_t longest)
 static void answer(struct meter *meter, uint64_t bytes)
 {
     meter->asked = false;
-    channel_send(meter->channel, METER_BYTES, &bytes, sizeof bytes, NULL, 0);
+    if (channel_send(meter->channel, METER_BYTES, &bytes, sizeof bytes, NULL, 0) < 0)
+        shutdown(meter->channel, SHUT_RDWR); /* or whoever asked would wait for ever */
 }
 
 /* An estimate must not read as a verdict. */
@@ -362,8 +364,9 @@ static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
     census->account.small = clamp(setup->limit / SMALL_FILES, ACCOUNT_BLOCK, 1 << 20);
     census->setup.root = fcntl(setup->root, F_DUPFD_CLOEXEC, 0);
     meter->resurvey = true;
-    meter->census.group =
-        geteuid() == 0 ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK) : -1;
+    meter->census.group = geteuid() == 0 && !setup->other_mounts
+                              ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK)
+                              : -1;
 
     struct stat layer;
     bool layered = setup->upper && setup->rootfs && stat(setup->rootfs, &layer) == 0 &&

@@ -9,6 +9,7 @@ struct disk_meter_setup {
     strings places;     /* writable mounts under it that are backed by disk */
     const char *upper;  /* the host folder that holds the root's own layer, or NULL */
     const char *rootfs; /* the root's path on the host, or NULL */
+    bool other_mounts;  /* it writes through copies of those mounts, which cannot be watched */
     uint64_t limit;
     /* Called on the meter's thread. */
     uint64_t (*cpu_ns)(const void *owner);        /* advances whenever the sandbox runs */

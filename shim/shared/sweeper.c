@@ -120,7 +120,8 @@ static _Noreturn void run_sweeper(const struct sweeper_setup *setup, int channel
         channel_send_failure(channel);
         _exit(1);
     }
-    channel_say(channel, SWEEPER_WATCHING);
+    if (channel_say(channel, SWEEPER_WATCHING) < 0)
+        _exit(1);
     serve(&sweeper, channel, listener);
 
     if (encloses && getpid() == 1)

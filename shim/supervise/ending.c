@@ -42,19 +42,32 @@ static bool is_empty(struct run *run)
     return empty;
 }
 
-static void sweep(struct run *run)
+static void sweep_failed(struct run *run)
 {
     const struct state *state = &run->sandbox->state;
-    if (!run->plan->swept.count)
-        return;
-    AUTO_CLOSE int request = sweeper_request(state->dir);
-    if (request >= 0 && fd_wait(request, -1) && sweeper_result(request) == 0)
-        return;
+    bool sweeper_lives = errno == EREMOTE;
     run_stop_on_failure(run);
-    if (run_is_main(run)) {
+    if (run_is_main(run) && !sweeper_lives) {
         close_fd(&run->sandbox->sweeper);
         sweeper_finish(state->dir, state->id, &state->audit);
     }
+}
+
+static void on_swept(void *owner, short events)
+{
+    struct run *run = owner;
+    (void)events;
+    if (sweeper_result(run->sweep.fd) < 0)
+        sweep_failed(run);
+    close_fd(&run->sweep.fd);
+}
+
+static void begin_sweep(struct run *run)
+{
+    run_watch(run, &run->sweep,
+              run->plan->swept.count ? sweeper_request(run->sandbox->state.dir) : -1, on_swept);
+    if (run->plan->swept.count && run->sweep.fd < 0)
+        sweep_failed(run);
 }
 
 static void let_go(struct run *run)
@@ -121,10 +134,10 @@ void ending_advance(struct run *run)
             return;
         run->out.read_at_exit = run->out.relay.read_bytes;
         run->err.read_at_exit = run->err.relay.read_bytes;
-        sweep(run);
+        begin_sweep(run);
         run->phase = PHASE_DRAINING;
     }
-    if (run->phase == PHASE_DRAINING && output_is_out(run)) {
+    if (run->phase == PHASE_DRAINING && output_is_out(run) && run->sweep.fd < 0) {
         streams_settle(run);
         quota_finish(run);
         network_finish(run);

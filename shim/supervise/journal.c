@@ -55,8 +55,7 @@ int journal_start(struct run *run)
     put_code(&record.json, run);
 
     /* In this order, a crash between the two costs a needless exit record and not a missing one. */
-    int marked = run_marker_set_started(run->marker);
-    if (audit_commit(&record, &run->policy->audit) < 0 || marked < 0)
+    if (run_marker_set_started(run->marker) < 0 || audit_commit(&record, &run->policy->audit) < 0)
         return -1;
     run->owes_exit = true;
     tripwire_log(run);

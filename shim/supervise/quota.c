@@ -89,6 +89,7 @@ static int start_disk_meter(struct run *run)
         .upper = plan->own_layer,
         .rootfs = plan->spec.root.path,
         .limit = run->process->limits[LIMIT_DISK],
+        .other_mounts = run->sandbox->delegation.folder,
         .cpu_ns = sandbox_cpu_ns,
         .pids = sandbox_pids,
         .owner = &run->sandbox->state.cgroups,

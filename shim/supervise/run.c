@@ -199,36 +199,47 @@ int run_prepare(struct run *run)
     return run->policy->harden || !run_is_main(run) ? -1 : 0;
 }
 
-static int spawn(struct run *run)
+int run_make_ready(struct run *run)
 {
     int inner[MESSAGE_MAX_FDS];
     memset(inner, -1, sizeof inner);
     const char *program =
         run->sandbox->delegation.folder ? run->policy->delegate.path : run->program;
-    int result = streams_open(run, inner) < 0 || journal_start(run) < 0
+    int result = streams_open(run, inner) < 0
                      ? -1
-                     : channel_send(run->parent.fd, SYNC_START, program, strlen(program), inner,
+                     : channel_send(run->parent.fd, SYNC_PREPARE, program, strlen(program), inner,
                                     run->outer.count);
     for (size_t i = 0; i < COUNT_OF(inner); i++)
         close_fd(&inner[i]);
+    run->input.relay.source.events = 0; /* until there is a start to log it under */
+    run->made_ready = true;
+    return result;
+}
 
+static int release(struct run *run)
+{
     struct message started;
-    if (result < 0 || channel_expect(run->parent.fd, SYNC_STARTED, &started) < 0)
+    /* If the parent has failed already, its answer says why. */
+    if (journal_start(run) < 0 || (channel_say(run->parent.fd, SYNC_GO) < 0 && errno != EPIPE) ||
+        channel_expect(run->parent.fd, SYNC_STARTED, &started) < 0)
         return -1;
     denials_start(run, started.fds[0]);
+    run->input.relay.source.events = POLLIN;
     return run->console >= 0 ? streams_take_console(run) : 0;
 }
 
 int run_start(struct run *run)
 {
 
+    if (!run->made_ready && run_make_ready(run) < 0)
+        return -1;
     run->started_ms = clock_monotonic_ms();
     if (!run_is_main(run)) {
         run->oom_base = cgroup_oom_kills(&run->sandbox->state.cgroups);
         run->refused_forks_base = cgroup_refused_forks(&run->sandbox->state.cgroups);
     }
     /* The proxy is forked first, while this process has one thread. */
-    if (network_start(run) < 0 || quota_start(run) < 0 || spawn(run) < 0)
+    if (network_start(run) < 0 || quota_start(run) < 0 || release(run) < 0)
         return -1;
     run->phase = PHASE_RUNNING;
     if (run->stop.reason)

@@ -12,7 +12,7 @@ enum phase {
     PHASE_CREATED,
     PHASE_RUNNING,
     PHASE_EMPTYING,   /* it has exited; its other processes are being ended */
-    PHASE_DRAINING,   /* its output is on the way out */
+    PHASE_DRAINING,   /* its output is on the way out, and shared folders are swept */
     PHASE_EXPLAINING, /* and now the last line */
     PHASE_REPORTED,
 };
@@ -47,10 +47,11 @@ struct run {
     const struct launch_process *process;
     struct cgroups cgroups; /* it and its descendants */
     int marker;
+    bool made_ready;
     bool owes_exit; /* its start is in the log and its exit is not */
 
     struct loop loop;
-    struct watch parent, client, signals, deadline, cpu_clock, ending, flush;
+    struct watch parent, client, signals, deadline, cpu_clock, ending, sweep, flush;
     enum phase phase;
     const char *program;
     const char *missing_program; /* why there is none */
@@ -94,6 +95,8 @@ void run_init(struct run *run, struct sandbox *sandbox, const struct launch_proc
               int parent, int client);
 /* Finds the program and judges the code. Nothing is logged yet. */
 int run_prepare(struct run *run);
+/* Has the workload forked and confined, up to its execve. run_start does it if no one has. */
+int run_make_ready(struct run *run);
 int run_start(struct run *run);
 void run_signal(struct run *run, int signal, bool to_group);
 /* Ends it and all its descendants. The first reason given stands. */

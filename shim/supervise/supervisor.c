@@ -25,7 +25,12 @@ static int finish_creating(struct run *run, struct furnisher furnisher, int *fur
     if (furnisher.furnish &&
         (*furnished = furnisher.furnish(furnisher.owner, run->plan, ready.fds[READY_ROOT])) < 0)
         return -1;
-    if (run_prepare(run) < 0 || programs_start(run) < 0)
+    if (run_prepare(run) < 0)
+        return -1;
+    /* It then gets ready while the engine is on its way to `start`, unless hooks must come between.
+     */
+    bool early = !run->missing_program && !run->plan->spec.hooks[HOOK_START_CONTAINER].count;
+    if ((early && run_make_ready(run) < 0) || programs_start(run) < 0)
         return -1;
     return record_create(run->plan);
 }
