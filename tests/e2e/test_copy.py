@@ -8,7 +8,7 @@ import docker as sdk
 import pytest
 from support import BUSYBOX, wait_until
 
-PLACES = ["/job", "/tmp", "/var/tmp", "/home/sandbox", "/volume"]
+SCRATCH_PLACES = ["/job", "/tmp", "/var/tmp", "/home/sandbox"]
 FLAGS = ["--network=none", "--workdir=/job", "--volume=/volume"]
 # Each step needs more than owning the place itself would give.
 CHANGE = """
@@ -92,7 +92,7 @@ def test_both_ways_before_during_and_after_the_run(docker, way, place):
     assert copy.get(f"{place}/before") == CHANGED
 
 
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("place", SCRATCH_PLACES)
 def test_the_next_exec_can_change_files_of_any_owner(docker, place):
     """A client that is not root packs its own uid into the archive."""
     id = docker.start(*FLAGS, BUSYBOX, "sleep", "600")
@@ -100,6 +100,12 @@ def test_the_next_exec_can_change_files_of_any_owner(docker, place):
     copy.put(place, archive("batch", owner=1000))
     docker.exec("-eBATCH=batch", id, "sh", "-c", CHANGE, "sh", place)
     assert copy.get(f"{place}/batch") == CHANGED
+
+
+def test_a_volume_is_never_chowned(docker):
+    id = docker.start(*FLAGS, BUSYBOX, "sleep", "600")
+    Api(docker, id).put("/volume", archive("batch", owner=1000))
+    assert docker.exec(id, "stat", "-c", "%u", "/volume/batch").stdout == "1000\n"
 
 
 @pytest.mark.parametrize("user", ["0", "1234:1234"])
@@ -131,17 +137,18 @@ def test_a_copied_link_does_not_hand_over_its_target(docker, tmp_path):
 
 
 def test_diff_shows_no_write_outside_the_scratch_places(docker):
-    scratch = ["/job", "/tmp", "/var/tmp", "/home/sandbox"]
     elsewhere = ["/", "/bin", "/etc", "/home", "/root", "/usr", "/var"]
     script = 'for place; do touch "$place/written"; done; true'
 
     def changes(runtime):
-        docker.run(*FLAGS, BUSYBOX, "sh", "-c", script, "sh", *scratch, *elsewhere, runtime=runtime)
+        docker.run(
+            *FLAGS, BUSYBOX, "sh", "-c", script, "sh", *SCRATCH_PLACES, *elsewhere, runtime=runtime
+        )
         return {line[2:] for line in docker("diff", docker.last_id()).stdout.splitlines()}
 
     def written(places):
         return {str(PurePosixPath(place, "written")) for place in places}
 
     assert written(elsewhere) <= changes("runc")
-    folders = {*scratch, "/home", "/var", "/volume"}
-    assert changes("agentsbx") - folders == written(scratch)
+    folders = {*SCRATCH_PLACES, "/home", "/var", "/volume"}
+    assert changes("agentsbx") - folders == written(SCRATCH_PLACES)

@@ -18,6 +18,14 @@ each_user = pytest.mark.parametrize("user", USERS.values(), ids=USERS)
 each_root = pytest.mark.parametrize("root", [[], ["--read-only"]], ids=["writable", "read-only"])
 
 
+@pytest.fixture
+def docker(docker):
+    """Spares the engine wiring a bridge for each container, which takes most of a short run."""
+    flags = docker.new_container
+    docker.new_container = lambda runtime: [*flags(runtime), "--network=none"]
+    return docker
+
+
 def quiet(result):
     assert result.stderr == ""
     return result.stdout
@@ -170,6 +178,19 @@ def test_scratch_places_are_private(docker, root):
     assert quiet(docker.run(*root, BUSYBOX, "sh", "-c", f"find {places} -type f")) == ""
 
 
+def test_a_move_between_scratch_places_has_to_copy(docker):
+    code = """if True:
+        import errno, os, shutil
+        open("/tmp/file", "w").close()
+        try:
+            os.rename("/tmp/file", "file")
+        except OSError as error:
+            print(errno.errorcode[error.errno])
+        shutil.move("/tmp/file", "file")
+    """
+    assert python(docker, "--workdir=/job", code=code) == "EXDEV\n"
+
+
 def test_jvm_tools_find_the_jvm(docker):
     # jps lists itself through the same files in /tmp as any other JVM.
     assert quiet(docker.run("--read-only", WORKBENCH, "jps")).split()[1:] == ["Jps"]
@@ -266,7 +287,7 @@ def test_process_pools_have_shared_memory_and_unix_sockets(docker, flags):
     [[], ["--network=none"], ["--network=host"], ["--hostname=a.test"]],
     ids=" ".join,
 )
-def test_own_names_resolve_to_loopback_and_others_fail(docker, flags):
+def test_own_names_resolve_to_loopback_and_others_fail(module_docker, flags):
     code = """if True:
         import socket
         assert [name for _, name in socket.if_nameindex()] == ["lo"]
@@ -279,7 +300,7 @@ def test_own_names_resolve_to_loopback_and_others_fail(docker, flags):
             udp = [line.split() for line in open("/proc/net/snmp") if line.startswith("Udp:")]
             print(dict(zip(*udp))["OutDatagrams"])
     """
-    assert python(docker, *flags, code=code).split() == ["127.", "127.", "127.", "0"]
+    assert python(module_docker, *flags, code=code).split() == ["127.", "127.", "127.", "0"]
 
 
 # Limits
