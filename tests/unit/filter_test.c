@@ -114,11 +114,13 @@ TEST(every_number_gets_the_policys_answer)
 
 TEST(a_policy_adds_and_denies)
 {
-    filter = compiled("{'syscalls':{'allow':['ptrace','splice','bpf'],"
+    filter = compiled("{'syscalls':{'allow':['ptrace','splice','bpf','fchmodat2'],"
                       "'deny':['bpf','getpid','socket','tee']}}",
                       NULL);
     assert_answer(ALLOWED, "ptrace", 0);
     assert_answer(ALLOWED, "splice", 0);
+    assert_answer(ALLOWED, "fchmodat2", 3, 0, 0755);
+    assert_answer(LOGGED, "fchmodat2", 3, 0, 04755);
     assert_answer(LOGGED, "bpf", 0);
     assert_answer(LOGGED, "getpid", 0);
     assert_answer(LOGGED, "socket", AF_UNIX);
