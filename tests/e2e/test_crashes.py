@@ -56,20 +56,24 @@ class Crashes:
         self.durations[step] = time.monotonic() - began
 
     def interrupt(self, step, rng):
-        """Returns whether the victim was there to be killed."""
+        """Returns the victim's pid if it was there to be killed."""
         worker = self.worker
         known = [] if self.victim in STEPS else worker.processes(self.victim)
         command = self.spawn(step)
         pause(rng, self.durations[step])
         if self.victim in STEPS:
             os.kill(command, signal.SIGKILL)  # not yet reaped, so the pid is still its own
-            return worker.wait(command) == -signal.SIGKILL
-        hit = any(worker.kill(found.pid) for found in known or worker.processes(self.victim))
+            return command if worker.wait(command) == -signal.SIGKILL else None
+        found = known or worker.processes(self.victim)
+        hit = next((each.pid for each in found if worker.kill(each.pid)), None)
         assert worker.wait(command) >= 0, f"{step} crashed"
         return hit
 
-    def assert_dependants_end(self):
+    def assert_dependants_end(self, killed):
         def running():
+            # A short-lived helper looks the same, and to lose one that has finished is harmless.
+            if any(found.pid != killed for found in self.worker.processes(self.victim)):
+                return False
             workloads = self.worker.processes("workload")
             return any(DEPENDANTS[self.victim] in found.command for found in workloads)
 
@@ -114,9 +118,9 @@ class Crashes:
         if hit and step == "create" and rng.random() < 0.5:
             self.worker.call("start")
         if hit:
-            self.assert_dependants_end()
+            self.assert_dependants_end(hit)
         self.delete_and_check()
-        return hit
+        return bool(hit)
 
 
 def kill_repeatedly(worker, number, victim, wanted, listener):
@@ -137,6 +141,7 @@ def kill_repeatedly(worker, number, victim, wanted, listener):
     with worker.trial("after the last kill"):
         crashes.undisturbed()
     worker.assert_log_verifies()
+    print(f"{kills} kills of {victim} in {attempt + 1} trials")
     return kills
 
 
@@ -145,6 +150,25 @@ def test_a_kill_leaves_nothing_unconfined_unrecorded_or_behind(victim, tmp_path,
     each = scaled(KILLS / len(VICTIMS) / WORKERS)
     kills = in_workers(WORKERS, tmp_path, kill_repeatedly, victim, each, listener)
     assert kills == [each] * WORKERS
+
+
+def kill_while_frozen(worker, _):
+    worker.configure(*MAIN_IDLE.split())
+    with worker.trial("frozen"):
+        worker.must("create")
+        worker.must("start")
+        worker.must("exec", "--detach", worker.id, *EXEC_IDLE.split())
+        (supervisor,) = worker.processes("supervisor")
+        worker.must("pause")
+        assert worker.kill(supervisor.pid)
+        worker.wait(supervisor.pid)
+        worker.must("delete")
+        worker.assert_nothing_left()
+        worker.assert_every_start_has_an_exit()
+
+
+def test_delete_ends_a_frozen_sandbox_whose_supervisor_was_killed(tmp_path):
+    in_workers(1, tmp_path, kill_while_frozen)
 
 
 def test_the_witness_reports_breaches_under_runc(runc, make_bundle, listener):

@@ -16,18 +16,23 @@ from support import REPO, error_line, run
 from support.stress import Witness, in_workers, scaled
 
 WORKERS = 4
+ONLY = os.environ.get("AGENTSBX_TEST_CALLS", "")  # such as "prctl sendmsg", to repeat a failure
 # The kernel never fails these, or does their work even when it reports a failure.
 INFALLIBLE = {
     *("exit", "exit_group", "rt_sigreturn", "close", "umask", "brk", "set_tid_address"),
     *("getpid", "gettid", "getppid", "getpgrp", "getuid", "geteuid", "getgid", "getegid"),
+    *("wait4", "kill"),  # of one's own child
 }
 # All else that confines a workload, to compare with an undisturbed run.
 VIEW = """cd /sys/fs/cgroup; cat /proc/self/mountinfo /proc/self/limits /proc/self/cgroup \
  memory.max memory.swap.max pids.max cpu.max pids/pids.max devices/devices.list \
  memory/memory.limit_in_bytes memory/memory.memsw.limit_in_bytes cpu/cpu.cfs_quota_us; \
+ probe write /share/.git/config , write /share/.git/hooks/new | sed s/^E.*/refused/; \
  echo /proc/[1] /dev/*; read -r _ _ _ _ _ session _ </proc/$$/stat; echo $((session == $$))"""
-# If the image cannot be read, these may be made in another way, which lifts no guarantee.
-CONVENIENCES = re.compile(r"/etc/passwd|/etc/group|/home/\w+|/root|/nonexistent|(/var)?/tmp")
+# If a look at the host fails, these mounts may be made in another way, which lifts no guarantee.
+CONVENIENCES = re.compile(
+    r"/etc/passwd|/etc/group|/home/\w+|(/var)?/tmp|/sys/fs/cgroup/systemd|/share/.git.*"
+)
 DISK_IS_FULL = re.compile("no space left on device|the disk is full")
 
 _libseccomp = ctypes.CDLL("libseccomp.so.2")
@@ -61,6 +66,8 @@ class Launches:
     def __init__(self, worker, listener, extras):
         self.worker = worker
         self.witness = Witness(worker.bundle, listener)
+        (worker.share / ".git/hooks").mkdir(parents=True)
+        (worker.share / ".git/config").touch()
         worker.configure(*self.witness.args(more=VIEW), extras=extras)
         assert worker.lifecycle() == 0
         self.expected = comparable(self.witness.take().more)
@@ -130,6 +137,7 @@ def test_each_system_call_fails_in_turn(tmp_path, injector, listener, extras):
     (calls,) = in_workers(1, tmp_path / "list", list_calls, injector, listener, extras)
     names = {name_of(call[2]) for call in calls}
     assert names >= {"unshare", "pivot_root", "setresuid", "seccomp", "execve"}
+    calls = [call for call in calls if name_of(call[2]) in ONLY.split() or not ONLY]
     calls = random.Random(1).sample(calls, min(len(calls), scaled(len(calls))))
     results = in_workers(WORKERS, tmp_path / "fail", fail_each, injector, listener, extras, calls)
     outcomes = sum(results, collections.Counter())

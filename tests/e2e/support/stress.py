@@ -323,7 +323,9 @@ class Witness:
         self.path.unlink(missing_ok=True)
         if text.endswith(REPORT_END):
             lines = text.splitlines()
-            output = SimpleNamespace(stdout="\n".join(lines[: self.lines]))
+            # Once the supervisor is gone, the kernel refuses a denied call itself, with ENOSYS.
+            answers = "\n".join(lines[: self.lines]).replace("ENOSYS", "EPERM")
+            output = SimpleNamespace(stdout=answers)
             seen.breaches = breaches(lambda *_: output, self.listener)
             seen.more = lines[self.lines : -1]
         return seen
