@@ -43,8 +43,12 @@ int command_explain(const struct globals *globals, strings args)
     struct hardened plan;
     const char *bundle = path_clean(path_from(current_folder(), operands.items[0]));
     /* Engines name the bundle after the container, and its own files are known by that id. */
-    struct request request = {path_name(bundle),          bundle, &spec, &policy,
-                              host_survey(globals->root), false};
+    struct request request = {path_name(bundle),
+                              bundle,
+                              &spec,
+                              &policy,
+                              host_survey_assuming_files(globals->root),
+                              false};
     if (policy_load(globals->policy, &policy) < 0 || spec_load(bundle, &spec) < 0 ||
         harden(&request, &plan) < 0)
         return -1;

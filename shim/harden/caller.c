@@ -1,4 +1,4 @@
-/* Who is asking. Docker's users can forge any annotation, so none of this relaxes a guarantee. */
+/* Who is asking. Docker's users can forge any annotation, so under Docker none names a Pod. */
 #include <string.h>
 
 #include "base/path.h"
@@ -85,12 +85,16 @@ int identify_caller(struct hardened *plan)
     }
 
     caller->data_root = data_root_of(path_clean(spec->root.path));
-    if (text_equal(path_name(path_parent(request->bundle)), "moby")) {
+    if (text_after(path_name(path_parent(request->bundle)), "moby")) {
         caller->engine = ENGINE_DOCKER;
         if (caller->data_root)
             read_docker_names(request, caller);
     } else if (text_equal(pairs_get(spec->annotations, "io.container.manager"), "libpod")) {
         caller->engine = ENGINE_PODMAN;
+    } else if (pairs_get(spec->annotations, pod_dialects[0].id) &&
+               pairs_get(spec->annotations, pod_dialects[1].id)) {
+        /* Each engine overwrites its own keys, so a Pod's author can forge only the other's. */
+        return fail("refused: the config has both containerd's and CRI-O's Pod annotations");
     } else {
         read_pod(spec->annotations, caller);
     }

@@ -86,7 +86,10 @@ struct hardened {
     strings claims;      /* scratch places on the own layer, which belong to the workload */
     strings disk_places; /* writable, and backed by disk */
     shared_folders swept;
-    strings private_paths; /* that no mount may touch; found when the first one is judged */
+    /* What no mount may touch; found when the first one is judged. */
+    struct private_paths {
+        strings folders, engine_data, root_home, programs;
+    } private_paths;
 };
 
 /* On failure out->caller and out->main.verdict still serve for the record of the refusal. */

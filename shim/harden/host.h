@@ -12,7 +12,8 @@
 struct file_facts {
     const char *path; /* with every link resolved, as far as the path exists */
     bool exists;
-    bool on_kernel_filesystem; /* proc, sysfs and their kin */
+    bool on_kernel_filesystem;   /* proc, sysfs and their kin */
+    bool on_indirect_filesystem; /* overlay, FUSE or a network one: its files are elsewhere */
     mode_t mode;
     uid_t uid;
     gid_t gid;

@@ -81,11 +81,17 @@ static bool is_networking_hook(const struct host *host, enum hook_stage stage,
                                const struct hook *hook)
 {
     struct file_facts program;
+    struct file_facts process;
+    uint64_t pid;
+    const char *folder = path_parent(hook->path);
+    const char *digits = text_after(folder, "/proc/");
     return stage == HOOK_PRESTART && hook->args.count &&
-           text_equal(hook->args.items[0], "libnetwork-setkey") &&
-           text_after(hook->path, "/proc/") && host->look(hook->path, &program) == 0 &&
+           text_equal(hook->args.items[0], "libnetwork-setkey") && digits &&
+           text_to_number(digits, &pid) && text_equal(path_name(hook->path), "exe") &&
+           host->look(folder, &process) == 0 && process.uid == 0 &&
+           host->look(hook->path, &program) == 0 &&
            text_after(path_name(program.path), "dockerd") && program.uid == 0 &&
-           !(program.mode & S_IWOTH);
+           !(program.mode & (S_IWGRP | S_IWOTH));
 }
 
 /* Version 1.0 of the specification runs prestart hooks at `start`; 1.1 and engines, at `create`. */

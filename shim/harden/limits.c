@@ -132,9 +132,17 @@ static const enum limit disk_limits[] = {LIMIT_DISK, LIMIT_DISK_RATE};
 static int choose_for_sandbox(struct hardened *plan, enum limit limit)
 {
     const struct policy *policy = plan->request.policy;
+    const struct bounds *bounds = &policy->limits[limit];
     uint64_t asked = asked_in(&plan->spec.resources, limit);
-    if (read_asked_limit(plan->spec.annotations, plan->main.process.env, limit, &asked) < 0)
+    if (read_asked_limit(plan->spec.annotations, (strings){0}, limit, &asked) < 0)
         return -1;
+    bool chosen = asked && asked != UNLIMITED;
+    if (!caller_setting(plan->spec.annotations, (strings){0}, limit_types[limit].name, "") &&
+        read_asked_limit((pairs){0}, plan->main.process.env, limit, &asked) < 0)
+        return -1;
+    /* A variable may be the image's, so where there is no ceiling it can only lower the default. */
+    if (!chosen && bounds->max == UNLIMITED && asked > bounds->fallback)
+        asked = 0;
     plan->main.limits[limit] =
         choose_limit(policy, limit, asked, policy->limits[limit].fallback, &plan->main.verdict);
     return 0;

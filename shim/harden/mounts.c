@@ -187,13 +187,30 @@ static void guard_share(struct hardened *plan, const struct mount *mount,
     if (!S_ISDIR(source->file.mode) || source->kind == SOURCE_POD || source->kind == SOURCE_VOLUME)
         return;
     *LIST_ADD(&plan->swept) = (struct shared_folder){mount->source, mount->destination};
-    EACH(path, plan->request.policy->mounts.protect)
+    EACH(path, plan->request.policy->mounts.protect) {
         protect_path(plan, mount, *path);
+        /* The share may itself be the first steps of the path, such as .git. */
+        for (const char *rest = *path; (rest = strchr(rest + 1, '/'));)
+            if (text_ends_with(mount->source, arena_format("/%.*s", (int)(rest - *path), *path)))
+                protect_path(plan, mount, rest + 1);
+    }
+}
+
+static void freeze_if_protected(struct hardened *plan, struct mount *mount)
+{
+    EACH(path, plan->request.policy->mounts.protect) {
+        if (mount_is_readonly(mount) || !strchr(*path, '/') ||
+            !strstr(arena_format("%s/", mount->source), arena_format("/%s/", *path)))
+            continue;
+        CHANGE(plan, field_for(mount), "writable", "read-only", "named in mounts.protect");
+        mount->flags.set |= MOUNT_ATTR_RDONLY;
+    }
 }
 
 static bool is_service_account(const struct hardened *plan, const struct mount *mount)
 {
     return strstr(mount->destination, "/secrets/kubernetes.io/serviceaccount") ||
+           strstr(mount->source, "/volume-subpaths/kube-api-access-") ||
            (strstr(mount->source, "/kubernetes.io~projected/") &&
             plan->request.host->entry_type(path_from(mount->source, "token")));
 }
@@ -252,6 +269,7 @@ static int keep_bind(struct hardened *plan, struct mount mount)
     mount.device = source.file.device;
     mount.inode = source.file.inode;
     mount.options = (strings){0};
+    freeze_if_protected(plan, &mount);
     restrict_flags(plan, &mount);
     if (source.kind != SOURCE_ENGINE)
         lend_owner(plan, &mount, &source.file);
@@ -299,10 +317,20 @@ static int keep_mount(struct hardened *plan, const struct mount *mount)
 
 const char *real_destination(const struct hardened *plan, const char *path)
 {
-    /* The image has no say in what lies under another mount. */
-    if (path_within_any(path, kernel_places) || mount_covering(plan, path))
+    const struct host *host = plan->request.host;
+    if (path_within_any(path, kernel_places) ||
+        text_equal(path, host->look_in_image(plan->spec.root.path, path).path))
         return path;
-    return plan->request.host->look_in_image(plan->spec.root.path, path).path;
+    /* Step by step, as the image has no say in what lies under another mount. */
+    const char *done = "/";
+    strings steps = strings_split(path, "/");
+    EACH(step, steps) {
+        bool covered = path_within_any(done, kernel_places) || mount_covering(plan, done);
+        done = path_clean(path_from(done, *step));
+        if (!covered && !mount_covering(plan, done))
+            done = host->look_in_image(plan->spec.root.path, done).path;
+    }
+    return done;
 }
 
 int harden_mounts(struct hardened *plan)

@@ -32,7 +32,7 @@ static bool can_be_home(const struct hardened *plan, const char *path)
     if (!path || path[0] != '/' || strpbrk(path, ":\n") || text_equal(path, "/nonexistent"))
         return false;
     struct file_facts home = look(plan, path);
-    if (mount_covering(plan, home.path))
+    if (mount_covering(plan, real_destination(plan, path_clean(path))))
         return true;
     if (is_system_folder(home.path) || text_equal(home.path, "/root"))
         return false;
@@ -97,7 +97,7 @@ static void add_place(struct hardened *plan, mount_list *added, const char *path
                       enum place_kind kind)
 {
     struct file_facts place = look(plan, path);
-    struct mount *given = mount_covering(plan, place.path);
+    struct mount *given = mount_covering(plan, real_destination(plan, path_clean(path)));
     if (given) {
         allow_exec(plan, given);
         return;

@@ -45,46 +45,78 @@ static const char *resolved(const struct host *host, const char *path)
     return host->look(path, &file) == 0 ? file.path : path;
 }
 
-/* What the runtime and the engine rely on. */
-static strings private_paths(const struct hardened *plan)
+/* A folder may be known by a second path, if it is bind-mounted from there. */
+static void add_with_origin(const struct host *host, strings *paths, const char *path)
+{
+    struct file_facts file;
+    strings origins = {0};
+    bool found = host->look(path, &file) == 0;
+    strings_add(paths, found ? file.path : path);
+    if (found && !file.on_kernel_filesystem && host->origins(&file, false, &origins) == 0 &&
+        !text_equal(origins.items[0], file.path))
+        strings_add(paths, origins.items[0]);
+}
+
+static const struct private_paths *private_paths(struct hardened *plan)
 {
     const struct request *request = &plan->request;
-    strings given = STRINGS(POLICY_FOLDER, request->policy->audit.dir);
+    struct private_paths *paths = &plan->private_paths;
+    if (paths->folders.count)
+        return paths;
+    strings given = strings_from(system_folders);
+    strings_extend(&given, STRINGS(POLICY_FOLDER, request->policy->audit.dir));
     strings_extend(&given, request->host->private_paths);
     strings_extend(&given, request->policy->files);
     strings_extend(&given, strings_from(engine_folders));
-    if (plan->caller.data_root)
-        strings_add(&given, plan->caller.data_root);
-
-    strings paths = {0};
     EACH(path, given)
-        strings_add(&paths, resolved(request->host, *path));
+        add_with_origin(request->host, &paths->folders, *path);
+    if (plan->caller.data_root)
+        add_with_origin(request->host, &paths->engine_data, plan->caller.data_root);
+    add_with_origin(request->host, &paths->root_home, "/root");
+
+    strings trusted = STRINGS(request->host->binary);
+    strings_extend(&trusted, request->policy->hooks);
+    strings_extend(&trusted, STRINGS(request->policy->delegate.path));
+    strings_extend(
+        &trusted,
+        STRINGS(request->policy->wasm_engine.count ? request->policy->wasm_engine.items[0] : NULL));
+    EACH(program, trusted)
+        add_with_origin(request->host, &paths->programs, *program);
     return paths;
 }
 
+static const char *key_folder_in(const char *path)
+{
+    strings components = strings_split(path, "/");
+    EACH(name, components)
+        if (text_among(*name, key_folders))
+            return arena_format("is in the key folder %s", *name);
+    return NULL;
+}
+
 /* Why the path must stay the host's, or NULL. */
-static const char *danger_of(const struct hardened *plan, strings private, const char *path,
-                             bool writable)
+static const char *danger_of(struct hardened *plan, const char *path, bool writable)
 {
     if (!writable && path_within_any(path, harmless))
         return NULL;
-    const char *why = relation_to_any(path, system_folders, true);
+    const struct private_paths *private = private_paths(plan);
+    const char *why = relation_to_any(path, private->folders.items, true);
     if (!why)
-        why = relation_to_any(path, private.items, true);
+        why = relation_to_any(path, private->engine_data.items, true);
     if (!why)
-        why = relation(path, "/root", false);
+        why = relation_to_any(path, private->root_home.items, false);
     if (!why && writable && path_within_any(path, program_folders))
         why = "is a writable mount of the host's programs";
-    if (!why && writable && path_within(plan->request.host->binary, path))
-        why = "is writable and holds the agentsbx program";
+    EACH(program, private->programs)
+        if (!why && writable && path_within(*program, path))
+            why = arena_format("is writable and holds the program %s", *program);
+    /* The workload could put a link to anywhere in its place. */
+    EACH(allowed, plan->request.policy->mounts.allow)
+        if (!why && writable && path_within(*allowed, path))
+            why = arena_format("is writable and holds %s, which the policy trusts", *allowed);
     if (!why && plan->caller.engine != ENGINE_OCI && plan->request.bundle)
         why = relation(path, plan->request.bundle, false);
-
-    strings components = strings_split(path, "/");
-    EACH(name, components)
-        if (!why && text_among(*name, key_folders))
-            why = arena_format("is in the key folder %s", *name);
-    return why;
+    return why ? why : key_folder_in(path);
 }
 
 /* What follows "/FOLDER/NAME/" in the path, or NULL. */
@@ -95,14 +127,19 @@ static const char *below(const char *path, const char *folder, const char *name)
     return found ? found + strlen(marker) : NULL;
 }
 
-static bool is_volume(const char *path)
+static bool is_volume(struct hardened *plan, const char *path)
 {
-    const char *name = strstr(path, "/volumes/");
-    const char *rest = name ? strchr(name + strlen("/volumes/"), '/') : NULL;
-    return rest && path_within(rest, "/_data");
+    if (!plan->caller.data_root)
+        return false;
+    EACH(root, private_paths(plan)->engine_data) {
+        const char *name = text_after(path, path_from(*root, "volumes/"));
+        if (name && strchr(name, '/') && path_within(strchr(name, '/'), "/_data"))
+            return true;
+    }
+    return false;
 }
 
-static enum source_kind kind_of(const struct hardened *plan, const char *path)
+static enum source_kind kind_of(struct hardened *plan, const char *path)
 {
     const struct caller *caller = &plan->caller;
     const char *id = plan->request.id;
@@ -124,13 +161,11 @@ static enum source_kind kind_of(const struct hardened *plan, const char *path)
     };
     if (strlen(id) == ENGINE_ID_LENGTH && below(path, "containers", id))
         return SOURCE_ENGINE;
-    if (caller->data_root && is_volume(path))
-        return SOURCE_VOLUME;
 
     EACH(allowed, plan->request.policy->mounts.allow)
         if (path_within(path, resolved(plan->request.host, *allowed)))
             return SOURCE_ALLOWED;
-    return SOURCE_HOST;
+    return is_volume(plan, path) ? SOURCE_VOLUME : SOURCE_HOST;
 }
 
 static int refuse(struct hardened *plan, const struct mount *mount, const char *path,
@@ -147,17 +182,36 @@ static int judge_paths(struct hardened *plan, const struct mount *mount, strings
     EACH(path, paths) {
         if (kind_of(plan, *path) != SOURCE_HOST)
             continue;
-        if (!plan->private_paths.count)
-            plan->private_paths = private_paths(plan);
-        const char *why = danger_of(plan, plan->private_paths, *path, !mount_is_readonly(mount));
+
+        const char *why = danger_of(plan, *path, !mount_is_readonly(mount));
         if (why)
             return refuse(plan, mount, *path, why);
     }
     return 0;
 }
 
+static const char *key_folder_at_top(const struct hardened *plan, const char *folder)
+{
+    for (const char *const *name = key_folders; *name; name++)
+        if (plan->request.host->entry_type(path_from(folder, *name)))
+            return arena_format("holds the key folder %s", *name);
+    return NULL;
+}
+
 static int judge_contents(struct hardened *plan, const struct mount *mount, struct source *source)
 {
+    /* The host's own programs are many, and hold neither sockets nor keys. */
+    static const char *const unsearched[] = {"/usr/bin",   "/usr/include", "/usr/lib",
+                                             "/usr/lib64", "/usr/share",   NULL};
+    if (!S_ISDIR(source->file.mode) ||
+        (source->kind != SOURCE_HOST && source->kind != SOURCE_VOLUME) ||
+        path_within_any(source->file.path, unsearched))
+        return 0;
+    /* A venv made in a home or a project brings those along, so the top is looked at all the same.
+     */
+    const char *keys = mount->installation ? key_folder_at_top(plan, source->file.path) : NULL;
+    if (mount->installation)
+        return keys ? refuse(plan, mount, source->file.path, keys) : 0;
     struct folder_facts contents = {0};
     if (plan->request.host->search(source->file.path, key_folders, &contents) < 0)
         return fail_within("the mount on %s", mount->destination);
@@ -165,6 +219,38 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
         return refuse(plan, mount, source->file.path,
                       arena_format("holds the key folder %s", contents.key_folder));
     source->sockets = contents.sockets;
+    return 0;
+}
+
+/* An overlay shows any folder that the caller names, and a network filesystem reaches any server.
+ */
+static bool is_foreign_volume(struct hardened *plan, const struct source *source)
+{
+    struct file_facts data;
+    return source->kind == SOURCE_VOLUME && source->file.on_indirect_filesystem &&
+           (plan->request.host->look(plan->caller.data_root, &data) < 0 ||
+            data.device != source->file.device);
+}
+
+/* A volume, or any other folder, can be a bind mount of what it must not be. */
+static int judge_origins(struct hardened *plan, const struct mount *mount, struct source *source)
+{
+    const struct file_facts *file = &source->file;
+    strings origins = {0};
+    if (plan->request.host->origins(file, S_ISDIR(file->mode) && mount->recursive, &origins) < 0)
+        return -1;
+    /* The kubelet stages a Pod's disks in a folder of its own. */
+    if (source->kind == SOURCE_POD && strstr(origins.items[0], "/plugins/kubernetes.io/"))
+        origins.items[0] = file->path;
+    if (judge_paths(plan, mount, origins) < 0)
+        return -1;
+    enum source_kind origin = kind_of(plan, origins.items[0]);
+    if (source->kind == SOURCE_VOLUME || origin == SOURCE_VOLUME ||
+        strstr(file->path, "/volume-subpaths/"))
+        source->kind = origin;
+    if (is_foreign_volume(plan, source))
+        return refuse(plan, mount, file->path,
+                      "is a volume on an overlay, FUSE or network filesystem");
     return 0;
 }
 
@@ -179,8 +265,7 @@ int judge_source(struct hardened *plan, const struct mount *mount, struct source
     if (out->kind == SOURCE_ALLOWED)
         return 0;
 
-    bool folder = S_ISDIR(file->mode);
-    if (!folder && !S_ISREG(file->mode))
+    if (!S_ISDIR(file->mode) && !S_ISREG(file->mode))
         return refuse(plan, mount, file->path,
                       S_ISSOCK(file->mode)   ? "is a socket"
                       : S_ISFIFO(file->mode) ? "is a FIFO"
@@ -192,17 +277,7 @@ int judge_source(struct hardened *plan, const struct mount *mount, struct source
     if (out->kind == SOURCE_ENGINE)
         return 0;
 
-    /* A volume, or any other folder, can be a bind mount of what it must not be. */
-    strings origins = {0};
-    if (host->origins(file, folder && mount->recursive, &origins) < 0 ||
-        judge_paths(plan, mount, origins) < 0)
-        return -1;
-    if (out->kind == SOURCE_VOLUME)
-        out->kind = kind_of(plan, origins.items[0]);
-    /* The host's programs are many, and hold neither sockets nor keys. */
-    bool searched = (out->kind == SOURCE_HOST || out->kind == SOURCE_VOLUME) &&
-                    !path_within_any(file->path, program_folders);
-    return folder && searched ? judge_contents(plan, mount, out) : 0;
+    return judge_origins(plan, mount, out) < 0 ? -1 : judge_contents(plan, mount, out);
 }
 
 int judge_rootfs(struct hardened *plan, const struct file_facts *root)
@@ -217,6 +292,11 @@ int judge_rootfs(struct hardened *plan, const struct file_facts *root)
         why = relation(root->path, plan->request.host->state_root, false);
     if (!why)
         why = relation(root->path, plan->request.policy->audit.dir, false);
+    if (!why)
+        why = path_within(root->path, "/etc") ? "lies under /etc" : key_folder_in(root->path);
+    /* An engine's image may hold what it likes, but a plain folder is the host's. */
+    if (!why && !root->on_indirect_filesystem && !plan->caller.data_root)
+        why = key_folder_at_top(plan, root->path);
     if (!why && root->on_kernel_filesystem)
         why = "is on one of the kernel's own filesystems";
     if (why)

@@ -22,6 +22,7 @@
 #define HAS(index, bit) MASKED(index, bit, bit)
 
 enum {
+    MULTIPATH_TCP = 262,
     SOCKET_TYPE = 0xf, /* the rest of that argument is flags */
     NEW_NAMESPACES = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
                      CLONE_NEWPID | CLONE_NEWNET,
@@ -142,6 +143,8 @@ int plan_syscalls(const struct policy *whole, struct syscall_plan *out)
     *guards = (struct seccomp_profile){.set = true, .default_action = FILTER_ALLOW};
     for (size_t i = 0; i < COUNT_OF(refused_forms); i++)
         add_form(guards, &refused_forms[i], FILTER_REFUSE);
+    /* Go tries multipath TCP for every listener, and falls back. */
+    add_form(guards, &(struct argument_rule){"socket", {IS(2, MULTIPATH_TCP)}}, FILTER_ERRNO);
 
     *list = (struct seccomp_profile){.set = true, .default_action = FILTER_REFUSE};
     add_names(list, policy->deny, FILTER_REFUSE, 0);

@@ -27,6 +27,17 @@ static const unsigned long kernel_filesystems[] = {
     DEBUGFS_MAGIC,    TRACEFS_MAGIC, SECURITYFS_MAGIC,   BPF_FS_MAGIC,        NSFS_MAGIC,
 };
 
+/* The last four are FUSE, CIFS, SMB2 and Ceph, which older headers do not name. */
+static const unsigned long indirect_filesystems[] = {
+    OVERLAYFS_SUPER_MAGIC,
+    NFS_SUPER_MAGIC,
+    V9FS_MAGIC,
+    0x65735546,
+    0xff534d42,
+    0xfe534d42,
+    0x00c36400,
+};
+
 static int describe(int fd, struct file_facts *out)
 {
     struct statx file;
@@ -52,6 +63,8 @@ static int look(const char *path, struct file_facts *out)
         return fail_errno("%s", path);
     for (size_t i = 0; i < COUNT_OF(kernel_filesystems); i++)
         out->on_kernel_filesystem |= (unsigned long)filesystem.f_type == kernel_filesystems[i];
+    for (size_t i = 0; i < COUNT_OF(indirect_filesystems); i++)
+        out->on_indirect_filesystem |= (unsigned long)filesystem.f_type == indirect_filesystems[i];
     return 0;
 }
 
@@ -263,5 +276,30 @@ const struct host *host_survey(const char *state_root)
         .cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (unsigned)CPU_COUNT(&cpus)
                                                                    : CPU_SETSIZE,
     };
+    return host;
+}
+
+static int look_or_assume(const char *path, struct file_facts *out)
+{
+    if (look(path, out) == 0 || errno != ENOENT)
+        return out->path ? 0 : -1;
+    bool engine = text_after(path, "/proc/") && text_ends_with(path, "/exe");
+    *out = (struct file_facts){.path = engine ? "/usr/bin/dockerd" : path_clean(path),
+                               .mode = S_IFDIR | 0755};
+    return 0;
+}
+
+static int search_if_there(const char *folder, const char *const *key_folders,
+                           struct folder_facts *out)
+{
+    return entry_type(folder) ? search(folder, key_folders, out) : 0;
+}
+
+const struct host *host_survey_assuming_files(const char *state_root)
+{
+    struct host *host = NEW(struct host);
+    *host = *host_survey(state_root);
+    host->look = look_or_assume;
+    host->search = search_if_there;
     return host;
 }

@@ -108,14 +108,20 @@ int creds_assume(const struct process *process)
     struct capability_sets sets = {0};
     if (read_sets(&process->capabilities, &sets) < 0 || limit_bounding_set(sets.bounding) < 0)
         return -1;
-    if (prctl(PR_SET_KEEPCAPS, sets.permitted != 0) < 0)
+    /* Changing ids resets dumpability to the host's default. Until it is off again, the
+     * capabilities that are kept stop a running workload from attaching. execve resets both, for
+     * the workload. */
+    if (prctl(PR_SET_KEEPCAPS, 1) < 0)
         return fail_errno("keep capabilities");
-    if (set_ids(&process->user) < 0 || apply_sets(&sets) < 0)
+    if (set_ids(&process->user) < 0)
+        return -1;
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        return fail_errno("become non-dumpable");
+    if (apply_sets(&sets) < 0)
         return -1;
     if (process->no_new_privileges && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno("set no_new_privs");
-    /* Changing ids resets this to the host's default. execve resets it again, for the workload. */
-    return prctl(PR_SET_DUMPABLE, 0) < 0 ? fail_errno("become non-dumpable") : 0;
+    return 0;
 }
 
 int creds_become(uid_t uid, gid_t gid)

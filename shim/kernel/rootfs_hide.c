@@ -11,11 +11,23 @@ static bool is_missing(void)
     return errno == ENOENT || errno == ENOTDIR;
 }
 
+static bool is_root(int root, int target)
+{
+    struct statx a;
+    struct statx b;
+    return statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &a) < 0 ||
+           statx(target, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &b) < 0 ||
+           (a.stx_mnt_id == b.stx_mnt_id && a.stx_ino == b.stx_ino);
+}
+
 static int make_readonly(int root, const char *path)
 {
     AUTO_CLOSE int target = open_in_root(root, path, O_PATH);
     if (target < 0)
         return is_missing() ? 0 : fail_errno("open");
+    /* A copy on top of the root would show only as "/..", and change nothing for "/". */
+    if (is_root(root, target))
+        return mount_set_flags(root, (struct mount_flags){MOUNT_ATTR_RDONLY, 0}, false);
     AUTO_CLOSE int tree = mount_clone(target, "", true);
     if (tree < 0 || mount_set_flags(tree, (struct mount_flags){MOUNT_ATTR_RDONLY, 0}, true) < 0)
         return -1;
@@ -40,6 +52,8 @@ static int mask(int root, const char *path, int null, int *empty)
     AUTO_CLOSE int target = open_in_root(root, path, O_PATH);
     if (target < 0 || fstat(target, &file) < 0)
         return is_missing() ? 0 : fail_errno("open");
+    if (S_ISDIR(file.st_mode) && is_root(root, target))
+        return fail("it is the root");
     if (S_ISDIR(file.st_mode) && *empty < 0) {
         *empty = mount_new("tmpfs", "tmpfs", STRINGS("mode=555"),
                            MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
@@ -52,18 +66,16 @@ static int mask(int root, const char *path, int null, int *empty)
 int rootfs_hide_paths(const struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
-    EACH(path, spec->readonly_paths)
-        if (make_readonly(rootfs->root, *path) < 0)
-            return fail_within("make %s read-only", *path);
-    if (!spec->masked_paths.count)
-        return 0;
-
     AUTO_CLOSE int empty = -1;
-    AUTO_CLOSE int null = open_null(rootfs->root);
-    if (null < 0)
+    AUTO_CLOSE int null = spec->masked_paths.count ? open_null(rootfs->root) : -1;
+    if (spec->masked_paths.count && null < 0)
         return -1;
     EACH(path, spec->masked_paths)
         if (mask(rootfs->root, *path, null, &empty) < 0)
             return fail_within("mask %s", *path);
+    /* These are copies, so they come second and take the masks along. */
+    EACH(path, spec->readonly_paths)
+        if (make_readonly(rootfs->root, *path) < 0)
+            return fail_within("make %s read-only", *path);
     return 0;
 }

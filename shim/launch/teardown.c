@@ -47,27 +47,35 @@ static void ask_to_end(const struct state *state)
 }
 
 /* Waits for one process's supervisor to write the exit record, or writes it in its place. */
-static enum walk_next settle(void *owner, const struct walk_entry *entry)
+static int settle(const struct state *state, const char *name)
 {
-    const struct state *state = owner;
-    int64_t number = run_marker_number(entry->name);
-    AUTO_CLOSE int marker = number < 0 ? -1 : openat(entry->dir, entry->name, O_RDONLY | O_CLOEXEC);
+    int64_t number = run_marker_number(name);
+    AUTO_CLOSE int marker = number < 0 ? -1 : openat(state->dir, name, O_RDONLY | O_CLOEXEC);
     if (marker < 0)
-        return WALK_SKIP;
+        return 0;
+    /* With the main supervisor gone, no one else would thaw and end an exec. */
+    if (number > 0)
+        cgroup_signal(&state->cgroups, SIGKILL, 0);
+    else
+        ask_to_end(state);
     if (!lock_within(marker, SUPERVISOR_PATIENCE_MS))
         end_process(state->supervisor);
     if (run_marker_is_started(marker) &&
         record_lost_exit(&state->audit, state->id, (unsigned)number) < 0)
-        return WALK_FAIL;
+        return -1;
     run_marker_clear(state->dir, (unsigned)number, &marker);
-    return WALK_SKIP;
+    return 0;
+}
+
+static enum walk_next settle_entry(void *state, const struct walk_entry *entry)
+{
+    return settle(state, entry->name) < 0 ? WALK_FAIL : WALK_SKIP;
 }
 
 static int end_processes(struct state *state)
 {
-    ask_to_end(state);
-    /* Twice, as an exec may begin while the first pass waits for the main process. */
-    if (walk_tree(state->dir, 0, settle, state) < 0 || walk_tree(state->dir, 0, settle, state) < 0)
+    /* The main process first: until it has ended, another exec may begin. */
+    if (settle(state, run_marker_name(0)) < 0 || walk_tree(state->dir, 0, settle_entry, state) < 0)
         return -1;
     if (cgroup_remove(&state->cgroups) < 0)
         return -1;

@@ -84,7 +84,7 @@ static void add_python(struct view *view, const char *program)
     const char *end = follow_links(&trial, path_clean(program));
     const char *prefix = prefix_of(end);
     if (prefix && is_python(prefix))
-        view_add_path(&trial, prefix);
+        view_add_installation(&trial, prefix);
     if (trial.mounts.count > before && view_shows(&trial, end) && text_after(path_name(end), "py"))
         view->mounts = trial.mounts;
 }
@@ -116,7 +116,7 @@ void installation_add_base(struct view *view, const char *program)
 
 static void add_installation(struct view *view, const char *prefix)
 {
-    view_add_path(view, prefix);
+    view_add_installation(view, prefix);
     add_base_of(view, prefix);
     if (!strchr(prefix, ':'))
         strings_add(&view->search_path, path_from(prefix, "bin"));

@@ -100,6 +100,12 @@ void view_add_path(struct view *view, const char *path)
         add_readonly(view, path, path);
 }
 
+void view_add_installation(struct view *view, const char *prefix)
+{
+    if (!view_shows(view, prefix))
+        add_readonly(view, prefix, prefix)->installation = true;
+}
+
 int view_add_input(struct view *view, const char *input, strings *in_place)
 {
     const char *colon = access(input, F_OK) == 0 ? NULL : strrchr(input, ':');

@@ -15,6 +15,7 @@ bool view_shows(const struct view *view, const char *path);
 void view_add_system(struct view *view);
 /* Read-only and at its own path. Unlike the system's folders, it is judged like any mount. */
 void view_add_path(struct view *view, const char *path);
+void view_add_installation(struct view *view, const char *prefix);
 void view_add_link(struct view *view, const char *path, const char *target);
 /* Adds `PATH` or `PATH:DEST`, read-only. One that keeps its path is added to `in_place`. */
 int view_add_input(struct view *view, const char *input, strings *in_place);

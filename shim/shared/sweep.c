@@ -1,5 +1,6 @@
 #include "shared/sweep.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,7 +8,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/calendar.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "shared/link.h"
 
 enum {
@@ -224,8 +227,8 @@ static void make_readable(const struct pass *pass, int dir, const char *name)
         fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0 &&
         S_ISDIR(status.st_mode) && (status.st_mode & needed) != needed &&
         changed_ns(&status) >= pass->sweep->started_ns)
-        (void)(*name ? fchmodat(dir, name, status.st_mode | needed, AT_SYMLINK_NOFOLLOW)
-                     : fchmod(dir, status.st_mode | needed));
+        (void)!(*name ? fchmodat(dir, name, status.st_mode | needed, AT_SYMLINK_NOFOLLOW)
+                      : fchmod(dir, status.st_mode | needed));
 }
 
 static enum walk_next visit(void *owner, const struct walk_entry *entry)
@@ -279,16 +282,51 @@ static bool path_exists(const struct swept_folder *folder, const char *path)
     return fd >= 0;
 }
 
+static bool born_before(int fd, uint64_t time)
+{
+    struct statx status;
+    return statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
+           (status.stx_mask & STATX_BTIME) && timestamp_ns(status.stx_btime) < time;
+}
+
+/*
+ * A repository that the sandbox made is its own. But in one that was there, a new .git/commondir or
+ * .git/hooks would undo the protection of the rest, so it is renamed. Returns the new name, or
+ * NULL.
+ */
+static const char *set_aside(struct pass *pass, const char *path)
+{
+    const struct sweep *sweep = pass->sweep;
+    const char *name = path_name(path);
+    AUTO_CLOSE int parent =
+        name == path ? -1
+                     : open_resolved(pass->folder->fd, path_parent(path), O_RDONLY | O_DIRECTORY, 0,
+                                     RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    bool watched = pass->folder->watched && sweep->claims.group >= 0;
+    if (parent < 0 || !born_before(parent, sweep->started_ns) ||
+        (watched && !claims_made(&sweep->claims, parent, name)))
+        return NULL;
+    const char *aside = arena_format("%s.refused-%" PRIx64, name, calendar_now_us());
+    if (renameat(parent, name, parent, aside) == 0)
+        return aside;
+    error_set(errno, "rename %s", path);
+    note_failure(pass);
+    return NULL;
+}
+
 static void record_new_protected(struct pass *pass)
 {
     EACH(path, pass->folder->unmade) {
         if (!*path || !path_exists(pass->folder, *path))
             continue;
+        const char *aside = set_aside(pass, *path);
         struct audit_record record;
         begin_record(pass, &record, "protected");
         json_put_text(&record.json, "path", *path);
+        json_put_text(&record.json, "renamed", aside);
         commit_record(pass, &record);
-        *path = NULL;
+        if (!aside)
+            *path = NULL;
     }
 }
 

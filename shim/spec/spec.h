@@ -83,6 +83,7 @@ struct mount {
     bool optional;       /* left out where no mount point can be made */
     bool idmap_optional; /* mounted unmapped where the filesystem cannot be mapped */
     bool host_view;      /* the host's programs under `sandbox`: seen as any user sees them */
+    bool installation;   /* an interpreter's own folder, too large to search at every start */
     bool point_only;     /* a delegate mounts it, and the kernel takes one sysfs there only once */
     bool on_link;        /* a link at the destination is covered, not followed */
     dev_t device;        /* with `inode`, the source as it was judged; 0 if it was not */

@@ -257,7 +257,7 @@ void state_write(struct json_writer *writer, const struct state *state, enum sta
         write_annotations(writer, state->annotations);
 }
 
-static const char *marker_name(unsigned number)
+const char *run_marker_name(unsigned number)
 {
     return arena_format(MARKER_PREFIX "%u", number);
 }
@@ -265,14 +265,14 @@ static const char *marker_name(unsigned number)
 int run_marker_take(int dir, unsigned number)
 {
     AUTO_CLOSE int marker =
-        openat(dir, marker_name(number), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        openat(dir, run_marker_name(number), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return marker < 0 || flock(marker, LOCK_EX) < 0 ? fail_errno("record the run")
                                                     : take_fd(&marker);
 }
 
 void run_marker_clear(int dir, unsigned number, int *marker)
 {
-    unlinkat(dir, marker_name(number), 0);
+    unlinkat(dir, run_marker_name(number), 0);
     close_fd(marker);
 }
 

@@ -65,6 +65,7 @@ int known_process_open(struct known_process process);
 /* The members of the OCI state. */
 void state_write(struct json_writer *writer, const struct state *state, enum status status);
 
+const char *run_marker_name(unsigned number);
 /* Creates and locks run-N. */
 int run_marker_take(int dir, unsigned number);
 void run_marker_clear(int dir, unsigned number, int *marker);
