@@ -110,10 +110,18 @@ static const struct argument_rule refused_forms[] = {
     {"seccomp", {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
 };
 
+/* These are answered as by a kernel that lacks the feature, and not logged. */
+static const struct argument_rule absent_forms[] = {
+    /* Go tries it for every listener, and falls back. */
+    {"socket", {IS(2, MULTIPATH_TCP)}},
+    /* A lease would keep the supervisor from opening the file to measure or hash it. */
+    {"fcntl", {IS(1, F_SETLEASE)}},
+};
+
 static void add_form(struct seccomp_profile *profile, const struct argument_rule *form,
-                     enum filter_action action)
+                     enum filter_action action, int error)
 {
-    struct syscall_rule rule = {.names = STRINGS(form->name), .action = action};
+    struct syscall_rule rule = {STRINGS(form->name), action, {error != 0, error}, {0}};
     for (size_t i = 0; i < COUNT_OF(form->conditions) && form->conditions[i].value; i++)
         *LIST_ADD(&rule.conditions) = form->conditions[i];
     *LIST_ADD(&profile->rules) = rule;
@@ -142,16 +150,16 @@ int plan_syscalls(const struct policy *whole, struct syscall_plan *out)
 
     *guards = (struct seccomp_profile){.set = true, .default_action = FILTER_ALLOW};
     for (size_t i = 0; i < COUNT_OF(refused_forms); i++)
-        add_form(guards, &refused_forms[i], FILTER_REFUSE);
-    /* Go tries multipath TCP for every listener, and falls back. */
-    add_form(guards, &(struct argument_rule){"socket", {IS(2, MULTIPATH_TCP)}}, FILTER_ERRNO);
+        add_form(guards, &refused_forms[i], FILTER_REFUSE, 0);
+    for (size_t i = 0; i < COUNT_OF(absent_forms); i++)
+        add_form(guards, &absent_forms[i], FILTER_ERRNO, EINVAL);
 
     *list = (struct seccomp_profile){.set = true, .default_action = FILTER_REFUSE};
     add_names(list, policy->deny, FILTER_REFUSE, 0);
     for (size_t i = 0; i < COUNT_OF(only_forms); i++)
         if (strings_contain(policy->allow, only_forms[i].name) &&
             !strings_contain(policy->deny, only_forms[i].name))
-            add_form(list, &only_forms[i], FILTER_ALLOW);
+            add_form(list, &only_forms[i], FILTER_ALLOW, 0);
     add_names(list, policy->allow, FILTER_ALLOW, 0);
     /* GNU grep and Go do without splice only if it seems not to suit the descriptors. */
     if (strings_contain(policy->probes, "splice"))

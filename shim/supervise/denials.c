@@ -12,6 +12,7 @@
 
 /* This process is outside the sandbox's CPU limit, so a flood is made to wait. */
 enum {
+    PLAUSIBLE_NUMBERS = 1000,
     WINDOW_MS = 100,
     DENIALS_PER_WINDOW = 2000,
 };
@@ -44,6 +45,12 @@ static const char *detail_of(const char *name, const __u64 *args)
                : "these arguments";
 }
 
+/* Only numbers that a kernel may come to use, so that no flood of others can crowd out a name. */
+static const char *unknown_call(int number)
+{
+    return number >= 0 && number < PLAUSIBLE_NUMBERS ? arena_format("#%d", number) : "others";
+}
+
 static int judge(struct run *run, const struct seccomp_notif *call)
 {
     const struct syscall_policy *policy = &run->policy->syscalls;
@@ -58,7 +65,7 @@ static int judge(struct run *run, const struct seccomp_notif *call)
     tally_count(&run->denials,
                 by_arguments ? arena_format("%s(%s)", name, detail_of(name, call->data.args))
                 : name       ? name
-                             : arena_format("#%d", call->data.nr),
+                             : unknown_call(call->data.nr),
                 0);
     journal_soon(run);
     if (name)

@@ -8,7 +8,8 @@
 #include "supervise/run.h"
 
 enum {
-    SHORTEST_CPU_WAIT_MS = 10
+    SHORTEST_CPU_WAIT_MS = 10,
+    READER_CHECK_MS = 100,
 };
 
 /* The session's allowance for the day can end a run before its own deadline. */
@@ -22,7 +23,10 @@ static void on_deadline(void *owner, short events)
 {
     struct run *run = owner;
     (void)events;
-    if (allowance_ends_first(run))
+    /* It ended in time. From then on the deadline bounds only the wait for a reader. */
+    if (run->phase > PHASE_RUNNING && !run->out.relay.pending.size && !run->err.relay.pending.size)
+        run->deadline.due_ms = clock_monotonic_ms() + READER_CHECK_MS;
+    else if (allowance_ends_first(run))
         run_stop(run, "timeout", "seconds_per_day",
                  "stopped: the session has used its run time for today");
     else

@@ -12,7 +12,9 @@
 #include "base/process.h"
 
 enum {
-    MAX_DISTINCT_DENIALS = 128,
+    SHORTEST_START_MS = 1000, /* so that a tiny deadline ends a process, and not its start */
+    LONGEST_START_MS = 60000,
+    MAX_DISTINCT_DENIALS = 1100, /* more than denials.c can name */
     MAX_DISTINCT_PROGRAMS = 256,
     MAX_DISTINCT_CONNECTIONS = 64,
 };
@@ -216,12 +218,24 @@ int run_make_ready(struct run *run)
     return result;
 }
 
+/* Other processes of the sandbox can stop an exec's before its execve, so this wait is bounded. */
+static int await_started(struct run *run, struct message *started)
+{
+    uint64_t now = clock_monotonic_ms();
+    uint64_t left = run->deadline.due_ms > now + SHORTEST_START_MS ? run->deadline.due_ms - now
+                                                                   : SHORTEST_START_MS;
+    bool bounded = run->deadline.due_ms && !run_is_main(run);
+    if (bounded && !fd_wait(run->parent.fd, left < LONGEST_START_MS ? (int)left : LONGEST_START_MS))
+        return fail("the process did not start in time");
+    return channel_expect(run->parent.fd, SYNC_STARTED, started);
+}
+
 static int release(struct run *run)
 {
     struct message started;
     /* If the parent has failed already, its answer says why. */
     if (journal_start(run) < 0 || (channel_say(run->parent.fd, SYNC_GO) < 0 && errno != EPIPE) ||
-        channel_expect(run->parent.fd, SYNC_STARTED, &started) < 0)
+        await_started(run, &started) < 0)
         return -1;
     denials_start(run, started.fds[0]);
     run->input.relay.source.events = POLLIN;
