@@ -246,7 +246,7 @@ class Worker:
     @contextlib.contextmanager
     def trial(self, name):
         """Notes a failure or a hang under that name, and clears up for the next trial."""
-        assert len(self.failures) < MAX_FAILURES, "\n".join(self.failures)
+        assert len(self.failures) < MAX_FAILURES, "too many failures"
         self.statuses.clear()
         self.output.write_text("")
         signal.alarm(HANG_SECONDS)
@@ -267,9 +267,11 @@ class Worker:
 def _work(job, directory, number, arguments):
     signal.signal(signal.SIGALRM, _on_alarm)
     worker = Worker(directory / f"worker-{number}", directory)
-    with subreaper():
-        result = job(worker, number, *arguments)
-    return result, worker.failures
+    try:
+        with subreaper():
+            return job(worker, number, *arguments), worker.failures
+    except AssertionError as error:
+        return None, [*worker.failures, f"worker {number} gave up: {error}"]
 
 
 def in_workers(count, directory, job, *arguments):
