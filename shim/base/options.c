@@ -19,14 +19,14 @@ static const struct cli_option *find(const struct cli_option *options, int code)
 
 static int store(const struct cli_option *option, const char *value)
 {
-    if (option->text)
-        *option->text = value;
-    else if (option->list)
-        strings_add(option->list, value);
-    else if (!value || TEXT_IS_ONE_OF(value, "true", "false")) /* as Go's flags allow */
-        *option->flag = !text_equal(value, "false");
-    else
+    if (option->flag && value && !TEXT_IS_ONE_OF(value, "true", "false")) /* as Go's flags allow */
         return fail("--%s takes no value", option->name);
+    if (option->flag)
+        *option->flag = !text_equal(value, "false");
+    else if (option->text)
+        *option->text = value;
+    else
+        strings_add(option->list, value);
     return 0;
 }
 

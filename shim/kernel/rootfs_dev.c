@@ -30,9 +30,10 @@ static int make_device(int root, int dev, const struct device *device)
 {
     const char *folder = path_parent(device->path);
     const char *name = path_name(device->path);
-    AUTO_CLOSE int other = -1;
-    if (!text_equal(folder, "/dev") &&
-        (dev = other = image_make(root, image_resolve(root, folder), S_IFDIR)) < 0)
+    bool elsewhere = !text_equal(folder, "/dev");
+    AUTO_CLOSE int other = elsewhere ? image_make(root, image_resolve(root, folder), S_IFDIR) : -1;
+    dev = elsewhere ? other : dev;
+    if (dev < 0)
         return fail_errno("make its folder");
 
     if (mknodat(dev, name, device->mode, makedev(device->major, device->minor)) < 0)

@@ -120,7 +120,7 @@ void journal_exit(struct run *run);
 /* ending.c */
 void ending_begin(struct run *run, struct exit_report report);
 void ending_advance(struct run *run);
-void ending_tick(void *run, short events);
+void ending_tick(void *owner, short events);
 /* For a process that never started. */
 void ending_unstarted(struct run *run, int exit_code);
 /* verdict.c: fills in run->outcome. */

@@ -5,25 +5,22 @@
 
 #include "base/text.h"
 
-static void *must(void *memory)
-{
-    if (!memory)
-        out_of_memory();
-    return memory;
-}
-
 static struct tally_entry *entry_for(struct tally *tally, const char *name, size_t detail_size)
 {
-    for (size_t i = 0; i < tally->count; i++)
-        if (!tally->entries[i].name || text_equal(tally->entries[i].name, name))
-            return &tally->entries[i];
+    size_t count = 0;
+    struct tally_entry **link = &tally->first;
+    for (; *link; link = &(*link)->next, count++)
+        if (!(*link)->name || text_equal((*link)->name, name))
+            return *link;
 
-    tally->entries = must(reallocarray(tally->entries, tally->count + 1, sizeof *tally->entries));
-    struct tally_entry *entry = &tally->entries[tally->count];
-    *entry = (struct tally_entry){.detail = detail_size ? must(calloc(1, detail_size)) : NULL};
-    if (tally->count++ < tally->capacity)
-        entry->name = must(strdup(name));
-    return entry;
+    /* One block holds the entry, its detail and its name. They last as long as the process. */
+    struct tally_entry *entry = calloc(1, sizeof *entry + detail_size + strlen(name) + 1);
+    if (!entry)
+        out_of_memory();
+    entry->detail = entry + 1;
+    if (count < tally->capacity)
+        entry->name = memcpy((char *)entry->detail + detail_size, name, strlen(name));
+    return *link = entry;
 }
 
 struct tally_entry *tally_count(struct tally *tally, const char *name, size_t detail_size)

@@ -3,6 +3,7 @@
 #include <glob.h>
 
 #include "audit/admission.h"
+#include "base/clock.h"
 
 static struct admission_settings limits;
 
