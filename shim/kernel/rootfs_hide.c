@@ -11,13 +11,15 @@ static bool is_missing(void)
     return errno == ENOENT || errno == ENOTDIR;
 }
 
-static bool is_root(int root, int target)
+/* 1 if it is, 0 if not, or a failure. */
+static int is_root(int root, int target)
 {
     struct statx a;
     struct statx b;
-    return statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &a) < 0 ||
-           statx(target, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &b) < 0 ||
-           (a.stx_mnt_id == b.stx_mnt_id && a.stx_ino == b.stx_ino);
+    if (statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &a) < 0 ||
+        statx(target, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &b) < 0)
+        return fail_errno("examine");
+    return a.stx_mnt_id == b.stx_mnt_id && a.stx_ino == b.stx_ino;
 }
 
 static int make_readonly(int root, const char *path)
@@ -26,8 +28,10 @@ static int make_readonly(int root, const char *path)
     if (target < 0)
         return is_missing() ? 0 : fail_errno("open");
     /* A copy on top of the root would show only as "/..", and change nothing for "/". */
-    if (is_root(root, target))
-        return mount_set_flags(root, (struct mount_flags){MOUNT_ATTR_RDONLY, 0}, false);
+    int whole = is_root(root, target);
+    if (whole)
+        return whole < 0 ? -1
+                         : mount_set_flags(root, (struct mount_flags){MOUNT_ATTR_RDONLY, 0}, false);
     AUTO_CLOSE int tree = mount_clone(target, "", true);
     if (tree < 0 || mount_set_flags(tree, (struct mount_flags){MOUNT_ATTR_RDONLY, 0}, true) < 0)
         return -1;
@@ -52,8 +56,9 @@ static int mask(int root, const char *path, int null, int *empty)
     AUTO_CLOSE int target = open_in_root(root, path, O_PATH);
     if (target < 0 || fstat(target, &file) < 0)
         return is_missing() ? 0 : fail_errno("open");
-    if (S_ISDIR(file.st_mode) && is_root(root, target))
-        return fail("it is the root");
+    int whole = S_ISDIR(file.st_mode) ? is_root(root, target) : 0;
+    if (whole)
+        return whole < 0 ? -1 : fail("it is the root");
     if (S_ISDIR(file.st_mode) && *empty < 0) {
         *empty = mount_new("tmpfs", "tmpfs", STRINGS("mode=555"),
                            MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);

@@ -217,6 +217,9 @@ int state_remove(struct state *state)
 {
     AUTO_CLOSE int top = open(state->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int result = top < 0 ? fail_errno("open %s", state->root) : remove_tree(top, state->id);
+    /* A helper of a `create` that was killed may still be adding its few files. */
+    for (int tries = 8; result < 0 && errno == ENOTEMPTY && tries; tries--)
+        result = remove_tree(top, state->id);
     close_fd(&state->dir);
     return result;
 }
