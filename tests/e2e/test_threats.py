@@ -421,7 +421,7 @@ KERNEL_SURFACE = {
     "AF_VSOCK": open_socket(socket.AF_VSOCK, BAD_TYPE),
     "AF_TIPC pair": open_socket(socket.AF_TIPC, BAD_TYPE, call="socketpair"),
     "SCTP": open_socket(socket.AF_INET, socket.SOCK_STREAM | BAD_TYPE, socket.IPPROTO_SCTP),
-    "MPTCP": open_socket(socket.AF_INET6, socket.SOCK_STREAM | BAD_TYPE, 262),
+    "MPTCP": open_socket(socket.AF_INET, socket.SOCK_STREAM, 262),  # never a module
     "xfrm netlink": open_socket(socket.AF_NETLINK, socket.SOCK_RAW | BAD_TYPE, 6),
     "netfilter netlink": open_socket(socket.AF_NETLINK, socket.SOCK_RAW | BAD_TYPE, 12),
     "setuid mode": syscall("fchmod", -1, 0o4755),
@@ -436,9 +436,9 @@ def test_the_kernels_risky_surface_is_closed(runc, agentsbx, make_bundle, entry)
         probe.ask(entering(entry, runtime, make_bundle, without_profile), KERNEL_SURFACE)
         for runtime in (runc, agentsbx)
     )
-    # splice answers EINVAL, since that is what makes programs fall back.
+    # Two answer EINVAL, since that is what makes programs fall back.
     refusals = {name: {"EPERM", "ENOSYS", "EAFNOSUPPORT", "EPROTONOSUPPORT"} for name in seen}
-    refusals["splice"].add("EINVAL")
+    refusals["splice"] = refusals["MPTCP"] = {"EINVAL"}
     assert {name: answer for name, answer in seen.items() if answer not in refusals[name]} == {}
     # A kernel may lack these, or refuse them by a sysctl, and then the control shows nothing.
     optional = ("io_uring", "userfaultfd", "bpf", "perf")
