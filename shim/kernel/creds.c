@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <grp.h>
 #include <sys/capability.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -128,6 +130,24 @@ int creds_become(uid_t uid, gid_t gid)
 {
     return creds_assume(
         &(struct process){.user = {.uid = uid, .gid = gid}, .no_new_privileges = true});
+}
+
+/* Raw calls, as glibc's would change every thread. A non-root fsuid sheds the file capabilities. */
+int creds_act_as(uid_t uid, gid_t gid, id_list groups)
+{
+    if (geteuid() != 0)
+        return 0; /* without root, the workload is this very user */
+    if (syscall(SYS_setgroups, groups.count, groups.items) < 0)
+        return -1;
+    setfsgid(gid);
+    setfsuid(uid);
+    return (uid_t)setfsuid(-1) == uid && (gid_t)setfsgid(-1) == gid ? 0 : -1;
+}
+
+void creds_stop_acting(void)
+{
+    if (creds_act_as(0, getegid(), (id_list){0}) < 0)
+        _exit(1);
 }
 
 bool creds_have(const char *capability)

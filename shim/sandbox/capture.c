@@ -126,17 +126,19 @@ static int run(const struct job *job, const struct runner *runner, struct captur
     struct launched *sandbox = &capture->sandbox;
     struct outer_streams streams;
     struct workspace workspace;
+    struct hardened *plan = NEW(struct hardened);
     workspace_begin(job, &workspace);
     if (attach_streams(false, NULL, 0, &streams) < 0 ||
         open_stream(&capture->out, &streams.fds[STDOUT_FILENO]) < 0 ||
         open_stream(&capture->err, &streams.fds[STDERR_FILENO]) < 0 ||
-        job_start(job, out->id, runner, streams, workspace_furnisher(&workspace), sandbox) < 0)
+        job_start(job, out->id, runner, streams, workspace_furnisher(&workspace), plan, sandbox) <
+            0)
         return -1;
     AUTO_CLOSE int top = take_fd(&sandbox->furnished);
     if (await_outcome(capture, &out->outcome) < 0)
         return launch_abandon(sandbox);
     keep_last_line(&capture->err, out->outcome.message);
-    workspace_collect(&workspace, top, &out->produce);
+    workspace_collect(&workspace, &plan->main, top, &out->produce);
     return launch_finish(sandbox, true);
 }
 

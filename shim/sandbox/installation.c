@@ -74,6 +74,16 @@ static const char *follow_links(struct view *view, const char *path)
     return path;
 }
 
+/* A running workload could swap a folder of the workspace for a link, between check and mount. */
+static const char *python_outside_workspace(const struct view *view, const char *prefix)
+{
+    const char *real = is_personal(prefix) ? NULL : view_real_path(prefix);
+    const char *workspace = view->workspace ? view_real_path(view->workspace) : NULL;
+    if (!real || (view->workspace && (!workspace || path_within(real, workspace))))
+        return NULL;
+    return is_python(real) ? real : NULL;
+}
+
 /* A workload may have written the venv, so it can bring in a Python installation and no more. */
 static void add_python(struct view *view, const char *program)
 {
@@ -83,8 +93,9 @@ static void add_python(struct view *view, const char *program)
         *LIST_ADD(&trial.mounts) = *mount;
     const char *end = follow_links(&trial, path_clean(program));
     const char *prefix = prefix_of(end);
-    if (prefix && is_python(prefix))
-        view_add_installation(&trial, prefix);
+    const char *source = prefix ? python_outside_workspace(view, prefix) : NULL;
+    if (source)
+        view_add_installation(&trial, source, prefix);
     if (trial.mounts.count > before && view_shows(&trial, end) && text_after(path_name(end), "py"))
         view->mounts = trial.mounts;
 }
@@ -116,7 +127,7 @@ void installation_add_base(struct view *view, const char *program)
 
 static void add_installation(struct view *view, const char *prefix)
 {
-    view_add_installation(view, prefix);
+    view_add_installation(view, prefix, prefix);
     add_base_of(view, prefix);
     if (!strchr(prefix, ':'))
         strings_add(&view->search_path, path_from(prefix, "bin"));

@@ -79,6 +79,7 @@ static void show_program(const struct job *job, const char *workspace, struct vi
 static int build_view(const struct job *job, struct view *view, const char **program)
 {
     const char *workspace = job->workspace ? view_host_path(job->workspace) : NULL;
+    view->workspace = workspace;
     if (!job->rootfs)
         view_add_system(view);
     *LIST_ADD(&view->mounts) = workspace_mount(workspace);
@@ -158,9 +159,9 @@ static int make_plan(const struct job *job, const char *id, const struct runner 
 }
 
 int job_start(const struct job *job, const char *id, const struct runner *runner,
-              struct outer_streams streams, struct furnisher furnisher, struct launched *out)
+              struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
+              struct launched *out)
 {
-    struct hardened *plan = NEW(struct hardened);
     struct launch_options *options = NEW(struct launch_options);
     *options = (struct launch_options){.state_root = runner->state_root,
                                        .cgroup_driver = CGROUP_STANDALONE,
@@ -185,7 +186,8 @@ int job_run(const struct job *job, const struct runner *runner, struct outcome *
     struct outer_streams streams;
     struct launched sandbox;
     if (attach_streams(job->terminal, NULL, 0, &streams) < 0 ||
-        job_start(job, job_new_id(), runner, streams, (struct furnisher){0}, &sandbox) < 0)
+        job_start(job, job_new_id(), runner, streams, (struct furnisher){0}, NEW(struct hardened),
+                  &sandbox) < 0)
         return -1;
     return attach_wait(sandbox.link, out) < 0 ? launch_abandon(&sandbox)
                                               : launch_finish(&sandbox, true);

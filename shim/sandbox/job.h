@@ -53,6 +53,7 @@ int runner_prepare(const struct policy *policy, const char *state_root, struct r
 const char *job_new_id(void);
 /* The workload runs once this succeeds. It takes over the streams. */
 int job_start(const struct job *job, const char *id, const struct runner *runner,
-              struct outer_streams streams, struct furnisher furnisher, struct launched *out);
+              struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
+              struct launched *out);
 /* Stands in for the command, with this process's own streams and signals. */
 int job_run(const struct job *job, const struct runner *runner, struct outcome *out);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <limits.h>
 #include <linux/mount.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,6 +23,12 @@ const char *view_host_path(const char *path)
     return path_clean(path[0] == '/' ? path : path_from(current_folder(), path));
 }
 
+const char *view_real_path(const char *path)
+{
+    char real[PATH_MAX];
+    return realpath(path, real) ? arena_text(real) : NULL;
+}
+
 const char *view_link_target(const char *path)
 {
     char target[PATH_MAX];
@@ -33,7 +40,8 @@ bool view_shows(const struct view *view, const char *path)
 {
     EACH(mount, view->mounts)
         if (path_within(path, mount->destination) &&
-            (mount->kind == MOUNT_SYMLINK || text_equal(mount->source, mount->destination)))
+            (mount->kind == MOUNT_SYMLINK || mount->installation ||
+             text_equal(mount->source, mount->destination)))
             return true;
     return false;
 }
@@ -100,10 +108,10 @@ void view_add_path(struct view *view, const char *path)
         add_readonly(view, path, path);
 }
 
-void view_add_installation(struct view *view, const char *prefix)
+void view_add_installation(struct view *view, const char *source, const char *prefix)
 {
     if (!view_shows(view, prefix))
-        add_readonly(view, prefix, prefix)->installation = true;
+        add_readonly(view, source, prefix)->installation = true;
 }
 
 int view_add_input(struct view *view, const char *input, strings *in_place)

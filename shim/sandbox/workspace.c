@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "base/walk.h"
+#include "kernel/creds.h"
 #include "kernel/image.h"
 
 enum {
@@ -139,11 +140,11 @@ static void read_content(struct collector *collector, int found, struct produced
     collector->room -= content.size;
 }
 
-/* Without root, the workload can close a folder to us. */
+/* The workload can close a folder to us. */
 static bool hides_produce(const struct workspace *workspace, const struct walk_entry *folder)
 {
     struct stat status;
-    return faccessat(folder->dir, folder->name, R_OK | X_OK, 0) < 0 &&
+    return faccessat(folder->dir, folder->name, R_OK | X_OK, AT_EACCESS) < 0 &&
            fstatat(folder->dir, folder->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            was_produced(workspace, folder->path, &status);
 }
@@ -191,13 +192,16 @@ static int by_path(const void *left, const void *right)
                   ((const struct produced_file *)right)->path);
 }
 
-void workspace_collect(const struct workspace *workspace, int top, struct produce *out)
+void workspace_collect(const struct workspace *workspace, const struct launch_process *process,
+                       int top, struct produce *out)
 {
     struct collector collector = {workspace, out, .room = workspace->job->keep_files};
     *out = (struct produce){0};
     /* The run is over, and its result must not be lost to a folder that cannot be read. */
-    if (walk_tree(top, WALK_SKIP_FORBIDDEN, collect_entry, &collector) < 0)
+    if (creds_act_as(process->host_uid, process->host_gid, process->process.user.groups) < 0 ||
+        walk_tree(top, WALK_SKIP_FORBIDDEN, collect_entry, &collector) < 0)
         out->truncated = true;
+    creds_stop_acting();
     if (out->files.count)
         qsort(out->files.items, out->files.count, sizeof *out->files.items, by_path);
 }

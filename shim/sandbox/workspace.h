@@ -25,5 +25,7 @@ struct produce {
 void workspace_begin(const struct job *job, struct workspace *out);
 /* It writes the job's files, and hands back the workspace as the sandbox has it. */
 struct furnisher workspace_furnisher(const struct workspace *workspace);
-/* Regular files only. No link is followed, and nothing else is opened. */
-void workspace_collect(const struct workspace *workspace, int top, struct produce *out);
+/* Regular files only, with the rights of `process`. No link is followed, and nothing else is
+ * opened. */
+void workspace_collect(const struct workspace *workspace, const struct launch_process *process,
+                       int top, struct produce *out);

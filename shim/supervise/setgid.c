@@ -2,13 +2,12 @@
 
 #include <limits.h>
 #include <string.h>
-#include <sys/fsuid.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "kernel/creds.h"
 
 /* The workload may change its memory meanwhile. That is harmless: only this copy is used, the call
  * itself never goes ahead, and the change is made with no more than the workload's own rights. */
@@ -43,18 +42,6 @@ static struct target find_target(int task, int dir, const char *path)
     return (struct target){-1, folder ? path_from(folder, path) : NULL};
 }
 
-/* Raw calls, as glibc's would change every thread. A non-root fsuid sheds the file capabilities. */
-static int act_as(uid_t uid, gid_t gid, id_list groups)
-{
-    if (geteuid() != 0)
-        return 0; /* without root, the workload is this very user */
-    if (syscall(SYS_setgroups, groups.count, groups.items) < 0)
-        return -1;
-    setfsgid(gid);
-    setfsuid(uid);
-    return (uid_t)setfsuid(-1) == uid && (gid_t)setfsgid(-1) == gid ? 0 : -1;
-}
-
 bool setgid_folder(int listener, const struct seccomp_notif *call, const char *name, int root,
                    const struct launch_process *process, int *error)
 {
@@ -78,12 +65,11 @@ bool setgid_folder(int listener, const struct seccomp_notif *call, const char *n
     struct target target = find_target(task, by_fd || at ? (int)args[0] : AT_FDCWD, path);
 
     AUTO_CLOSE int folder = target.fd;
-    bool acting = act_as(process->host_uid, process->host_gid, groups) == 0;
+    bool acting = creds_act_as(process->host_uid, process->host_gid, groups) == 0;
     if (acting && target.path)
         folder = open_in_root(root, target.path, O_PATH | O_DIRECTORY);
     if (acting && folder >= 0)
         *error = chmod(arena_format("/proc/self/fd/%d", folder), mode) < 0 ? errno : 0;
-    if (act_as(0, 0, (id_list){0}) < 0)
-        _exit(1);
+    creds_stop_acting();
     return acting && folder >= 0;
 }

@@ -229,3 +229,21 @@ def test_agent_tool_example(on_path, tmp_path, language):
         {"exit_code": 0, "stdout": "é\t\1😀\\\n", "stderr": ""},
         {"exit_code": 3, "stdout": "", "stderr": ""},
     ]
+
+
+def test_outputs_hold_only_what_the_workload_may_read(batch, tmp_path):
+    work = tmp_path / "work"
+    (work / "closed").mkdir(parents=True)
+    for name, owner in {"own": 1000, "private": 2000, "closed/inner": 1000}.items():
+        (work / name).write_text(f"text of {name}")
+        (work / name).chmod(0o600)
+        os.chown(work / name, owner, owner)
+    os.chown(work, 1000, 1000)
+    os.chown(work / "closed", 2000, 2000)
+    (work / "closed").chmod(0o700)
+    job = {"command": ["mv", "private", "moved"], "outputs": ["*"]}
+    (result,) = batch(lines(job), "-w", work)
+    files = {file["path"]: file for file in result["files"]}
+    assert set(files) == {"own", "moved"}
+    assert files["own"]["text"] == "text of own"
+    assert "permission denied" in files["moved"]["error"] and "text" not in files["moved"]

@@ -175,6 +175,26 @@ def test_a_venv_brings_in_its_python_and_nothing_else(sandbox, pyenv, tmp_path):
     assert sandbox("--input", work / "venv", "--", "cat", private, check=False).returncode == 1
 
 
+def test_a_venv_cannot_bring_in_a_folder_that_a_workload_could_swap(sandbox, tmp_path):
+    work, outside = tmp_path / "work", tmp_path / "outside"
+    for prefix in (work / "inside", outside):
+        (prefix / "conda-meta").mkdir(parents=True)
+        (prefix / "canary").write_text("seen")
+    (work / "outward").symlink_to(outside)
+    (tmp_path / "inward").symlink_to(work / "inside")
+    (tmp_path / "alias").symlink_to(work)
+    (work / "venv/bin").mkdir(parents=True)
+    (work / "venv/bin/cat").symlink_to("/bin/cat")
+
+    def shown(prefix, workspace=work):
+        (work / "venv/pyvenv.cfg").write_text(f"home = {prefix}/bin\n")
+        return sandbox("-w", workspace, "--", "venv/bin/cat", prefix / "canary", check=False).stdout
+
+    assert shown(outside) == shown(work / "outward") == "seen"
+    assert shown(work / "inside") == shown(tmp_path / "inward") == ""
+    assert shown(work / "inside", workspace=tmp_path / "alias") == ""
+
+
 def test_run_is_recorded(sandbox, agentsbx):
     sandbox("--", "true")
     assert agentsbx.audit.events() == ["create", "start", "exit", "delete"]
