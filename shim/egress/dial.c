@@ -87,15 +87,18 @@ int dial(allowlist rules, const struct destination *destination, struct entry *e
         return -1;
 
     struct addresses addresses = {0};
-    if (destination->is_address)
+    if (destination->is_address) {
         addresses.items[addresses.count++] = destination->address;
-    else if (resolve(rules, destination, &addresses, failure) < 0)
-        return -1;
+    } else {
+        meter_announce(entry, NULL);
+        if (resolve(rules, destination, &addresses, failure) < 0)
+            return -1;
+    }
 
     *failure = DIAL_UNREACHABLE;
     int fd = -1;
     for (size_t i = 0; i < addresses.count && fd < 0; i++) {
-        meter_set_address(entry, &addresses.items[i]);
+        meter_announce(entry, &addresses.items[i]);
         fd = connect_to(&addresses.items[i], destination->port);
     }
     return fd;

@@ -57,8 +57,11 @@ static bool is_printable(const char *text, size_t capacity)
 
 static bool is_sound(const struct egress_event *event)
 {
-    unsigned char unlisted;
+    unsigned char unlisted, open;
     memcpy(&unlisted, &event->unlisted, 1);
+    memcpy(&open, &event->open, 1);
+    if (open > 1 || event->slot > EGRESS_SLOTS || (open && !event->slot))
+        return false;
     if (unlisted > 1 || !is_printable(event->host, sizeof event->host) ||
         !is_printable(event->address, sizeof event->address) ||
         !is_printable(event->refusal, sizeof event->refusal))

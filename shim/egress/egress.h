@@ -27,12 +27,18 @@ struct egress_setup {
     const char *resolv_conf, *hosts; /* the text of those files there, or NULL */
 };
 
-/* One connection, ended or refused. It comes from the proxy, so it is checked on arrival. */
+enum {
+    EGRESS_SLOTS = 1024
+};
+
+/* One connection: begun, ended or refused. It comes from the proxy, so it is checked on arrival. */
 struct egress_event {
     char host[256];
     char address[48];  /* the one dialled, or empty */
     char refusal[160]; /* why not; empty if it was allowed */
     uint16_t port;
+    uint16_t slot; /* from 1, shared by the events of a connection that has begun; otherwise 0 */
+    bool open;     /* another event will tell how it ended */
     bool unlisted; /* refused for want of a rule in network.allow */
     uint64_t sent, received;
 };

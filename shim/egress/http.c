@@ -195,6 +195,7 @@ static int on_request_head(http_parser *parser)
         return -1;
     if (!request->is_tunnel)
         write_head(request, &url);
+    request_free(request); /* or the most connections would not fit in the proxy's memory */
     request->head_read = true;
     return 0;
 }

@@ -16,6 +16,7 @@ struct cap {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, entry) entries = TAILQ_HEAD_INITIALIZER(entries);
 static struct cap caps[2];
+static bool slot_taken[EGRESS_SLOTS + 1];
 static int supervisor;
 
 void meter_begin(int channel, const struct egress_settings *settings)
@@ -26,8 +27,9 @@ void meter_begin(int channel, const struct egress_settings *settings)
 }
 
 /* Traffic that cannot be logged must not flow. */
-static void report(const struct entry *entry)
+static void report(struct entry *entry, bool open)
 {
+    entry->event.open = open;
     if (channel_send(supervisor, PROXY_EVENT, &entry->event, sizeof entry->event, NULL, 0) < 0)
         _exit(1);
 }
@@ -39,7 +41,7 @@ void meter_end(void)
         struct egress_event *event = &entry->event;
         if (!event->address[0]) /* it has not passed the checks */
             snprintf(event->refusal, sizeof event->refusal, "the sandbox ended first");
-        report(entry);
+        report(entry, false);
     }
     _exit(0);
 }
@@ -57,10 +59,25 @@ void meter_open(struct entry *entry, const struct destination *destination)
     pthread_mutex_unlock(&lock);
 }
 
-void meter_set_address(struct entry *entry, const struct in6_addr *address)
+static uint16_t take_slot(void)
+{
+    for (uint16_t slot = 1; slot <= EGRESS_SLOTS; slot++)
+        if (!slot_taken[slot]) {
+            slot_taken[slot] = true;
+            return slot;
+        }
+    _exit(1); /* there are as many slots as clients */
+}
+
+void meter_announce(struct entry *entry, const struct in6_addr *address)
 {
     pthread_mutex_lock(&lock);
-    snprintf(entry->event.address, sizeof entry->event.address, "%s", address_format(address).text);
+    if (!entry->event.slot)
+        entry->event.slot = take_slot();
+    if (address)
+        snprintf(entry->event.address, sizeof entry->event.address, "%s",
+                 address_format(address).text);
+    report(entry, true);
     pthread_mutex_unlock(&lock);
 }
 
@@ -100,7 +117,8 @@ void meter_close(struct entry *entry, const char *refusal, bool unlisted)
     pthread_mutex_lock(&lock);
     snprintf(entry->event.refusal, sizeof entry->event.refusal, "%s", refusal ? refusal : "");
     entry->event.unlisted = unlisted;
-    report(entry);
+    report(entry, false);
+    slot_taken[entry->event.slot] = false;
     TAILQ_REMOVE(&entries, entry, link);
     entry->open = false;
     pthread_mutex_unlock(&lock);

@@ -34,7 +34,9 @@ _Noreturn void meter_end(void);
 
 /* `destination` is NULL when the client named none. */
 void meter_open(struct entry *entry, const struct destination *destination);
-void meter_set_address(struct entry *entry, const struct in6_addr *address);
+/* Tells the supervisor before anything leaves, so that the log does not depend on the proxy's life.
+ * `address` is the one about to be dialled, or NULL for a lookup. */
+void meter_announce(struct entry *entry, const struct in6_addr *address);
 /* Fails once either of the policy's caps has been reached. */
 int meter_check_caps(void);
 /*

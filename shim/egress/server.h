@@ -2,9 +2,10 @@
 #pragma once
 
 #include "egress/allowlist.h"
+#include "egress/egress.h"
 
 enum {
-    SERVER_MAX_CLIENTS = 1024
+    SERVER_MAX_CLIENTS = EGRESS_SLOTS
 };
 
 /* Returns a socket that listens in the caller's network namespace. */

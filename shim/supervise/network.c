@@ -1,5 +1,6 @@
 /* What the workload tries on the network: attempts that found no route, and the proxy's
  * connections. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -19,6 +20,9 @@ enum {
     FREE_RECORDS = 2000,
     RECORDS_PER_SECOND = 5,
 };
+
+/* The last event of each slot of the proxy's. A supervisor has one proxy at most. */
+static struct buffer slots;
 
 static char *read_counters(int fd, char *text, size_t size)
 {
@@ -84,8 +88,12 @@ static void record_connections(struct run *run, const struct egress_event *event
     json_put_text(&record.json, "refusal", event->refusal[0] ? event->refusal : NULL);
     if (event->unlisted)
         json_put_bool(&record.json, "unlisted", true);
-    json_put_number(&record.json, "sent", event->sent);
-    json_put_number(&record.json, "received", event->received);
+    if (event->open) {
+        json_put_bool(&record.json, "unfinished", true);
+    } else {
+        json_put_number(&record.json, "sent", event->sent);
+        json_put_number(&record.json, "received", event->received);
+    }
     json_put_number(&record.json, "count", count);
     journal_commit(run, &record);
 }
@@ -105,15 +113,45 @@ static void merge_connection(struct run *run, const char *destination,
     journal_soon(run);
 }
 
+static void note_slot(const struct egress_event *event)
+{
+    while (slots.size < event->slot * sizeof *event)
+        buffer_add(&slots, &(struct egress_event){0}, sizeof *event);
+    if (event->slot)
+        ((struct egress_event *)slots.data)[event->slot - 1] = *event;
+}
+
+/* A dead proxy means no network. What it left open is logged, with no counts of bytes. */
+static void drop_proxy(struct run *run)
+{
+    if (run->proxy.fd < 0)
+        return;
+    close_fd(&run->proxy.fd);
+    struct arena_block *mark = arena_mark();
+    for (size_t i = 0; i < slots.size / sizeof(struct egress_event); i++) {
+        struct egress_event *event = (struct egress_event *)slots.data + i;
+        if (!event->open)
+            continue;
+        if (!event->address[0])
+            snprintf(event->refusal, sizeof event->refusal, "the proxy ended first");
+        record_connections(run, event, 1);
+    }
+    arena_release(mark);
+    buffer_free(&slots);
+}
+
 static void on_proxy(void *owner, short events)
 {
     struct run *run = owner;
     struct egress_event event;
     (void)events;
     if (egress_receive(run->proxy.fd, &event) < 0) {
-        close_fd(&run->proxy.fd); /* a dead proxy means no network */
+        drop_proxy(run);
         return;
     }
+    note_slot(&event);
+    if (event.open)
+        return;
     struct arena_block *mark = arena_mark();
     const char *destination = arena_format("%s:%u", event.host, event.port);
     if (event.refusal[0])
@@ -170,7 +208,7 @@ void network_finish(struct run *run)
     for (int left = PROXY_FAREWELL_EVENTS;
          left && run->proxy.fd >= 0 && fd_wait(run->proxy.fd, PROXY_FAREWELL_MS); left--)
         on_proxy(run, POLLIN);
-    close_fd(&run->proxy.fd);
+    drop_proxy(run);
 }
 
 void network_flush(struct run *run)

@@ -13,6 +13,7 @@ import ssl
 
 import pytest
 from support import AGENTSBX, BUSYBOX, WORKBENCH, WORKBENCH_ROOT, error_line, run, wait_until
+from support.commands import TIMEOUT
 from support.internet import PRIVATE, PRIVATE_V6, PUBLIC, RESOLVER, running_internet
 from support.proxy import Proxied, only, read_response, read_to_end
 
@@ -394,6 +395,40 @@ def test_the_proxy_is_the_only_way_out(proxied):
 
     sandbox.kill_proxy()
     wait_until(refused, "the listener to close")
+
+
+def test_open_connections_are_logged_when_the_proxy_dies(proxied, internet):
+    sandbox = proxied(*INDEX, f"{PUBLIC}:80", "slow.test:80")
+    assert sandbox.get("http://index.test/hello") == (200, "hello\n")
+    wait_until(lambda: sandbox.audit.records(event="egress"))
+    assert get_hello(sandbox.tunnel(f"{PUBLIC}:80")) == (200, "hello\n")
+    sandbox.send("GET http://slow.test/hello HTTP/1.1\r\n\r\n")
+    wait_until(lambda: "slow.test" in internet.looked_up)
+    sandbox.kill_proxy()
+    ended, *cut = records = sandbox.end()
+    assert outcomes(records) == [("index.test", True), (PUBLIC, True), ("slow.test", False)]
+    assert ended["sent"] and "unfinished" not in ended
+    assert all(record["unfinished"] and "sent" not in record for record in cut)
+
+
+def test_the_most_connections_with_the_largest_heads_fit_in_memory(proxied):
+    def private_bytes():
+        return int((sandbox.proxy / "status").read_text().split("VmData:")[1].split()[0]) << 10
+
+    sample = 32
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(TIMEOUT)
+        target = f"127.0.0.1:{server.getsockname()[1]}"
+        sandbox = proxied(target)
+        before = private_bytes()
+        for _ in range(sample):
+            head = f"POST http://{target}/ HTTP/1.1\r\nContent-Length: 999999\r\nv: {'v' * 64000}"
+            client = sandbox.send(head)
+            client.sendall(b"v\r\nb: c\r\nd: e\r\n\r\n" + b"x" * 65535 + b"\n")
+            sandbox.sockets.append(server.accept()[0])
+            with sandbox.sockets[-1].makefile("rb") as received:
+                assert any(line.startswith(b"x") for line in received)
+        assert (private_bytes() - before) * 1024 // sample < 576 << 20  # of 768 MiB
 
 
 def test_the_proxy_is_confined(proxied):

@@ -71,6 +71,10 @@ static void reports_are_checked_on_arrival(void **state)
     (void)state;
     const struct egress_event good = {.host = "a.example", .port = 1, .unlisted = true};
     assert_int_equal(deliver(&good, sizeof good), 0);
+    assert_int_equal(
+        deliver(&(struct egress_event){.slot = EGRESS_SLOTS, .open = true}, sizeof good), 0);
+    assert_int_equal(deliver(&(struct egress_event){.slot = EGRESS_SLOTS + 1}, sizeof good), -1);
+    assert_int_equal(deliver(&(struct egress_event){.open = true}, sizeof good), -1);
     assert_failure(deliver(&good, sizeof good - 1), "malformed");
 
     struct egress_event bad[] = {
