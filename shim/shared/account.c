@@ -53,6 +53,13 @@ static uint64_t size_of(uint64_t apparent, uint64_t sectors)
     return size ? (size + ACCOUNT_BLOCK - 1) / ACCOUNT_BLOCK * ACCOUNT_BLOCK : ACCOUNT_BLOCK;
 }
 
+/* Each name of a link, FIFO or socket is work for the sweep, so none is free. */
+static uint64_t further_names(const struct statx *file)
+{
+    bool swept = !S_ISREG(file->stx_mode) && !S_ISDIR(file->stx_mode);
+    return swept && file->stx_nlink ? file->stx_nlink - 1 : 0;
+}
+
 /* Only writes to plain files are reported. */
 static bool is_watched(const struct account *account, const struct statx *file)
 {
@@ -114,7 +121,7 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
 {
     struct entry seen = {
         .key = key_of(makedev(file->stx_dev_major, file->stx_dev_minor), file->stx_ino),
-        .size = size_of(file->stx_size, file->stx_blocks),
+        .size = size_of(file->stx_size, file->stx_blocks) + further_names(file) * ACCOUNT_BLOCK,
         .made_in = account->census,
         .own = evidence & ACCOUNT_WRITTEN,
     };

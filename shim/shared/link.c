@@ -11,7 +11,6 @@
 
 enum {
     MAX_LINKS = 40, /* the kernel's limit; realpath() in some languages has none */
-    MAX_STEPS = 256,
     OUTSIDE = -1,
     ANY_HEIGHT = INT_MAX / 2,
 };
@@ -30,7 +29,7 @@ struct trail {
     size_t beyond;     /* names taken past `dir`; they may be folders one day */
     struct stat end;   /* where the last step led; all zeros if nothing is there */
     const char *named; /* the target of the last link inside, if nothing follows that link */
-    unsigned links, steps;
+    unsigned links, steps, max_steps;
 };
 
 const char *link_target(int dir, const char *name)
@@ -123,10 +122,11 @@ static bool follow(struct trail *trail, const char *target, bool last)
     if (target[0] == '/' && !leave_for(trail, "/"))
         return false;
     strings names = strings_split(target, "/");
+    if (names.count > trail->max_steps - trail->steps)
+        return false;
+    trail->steps += (unsigned)names.count;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        if (++trail->steps > MAX_STEPS)
-            return false;
         if (text_equal(name, "."))
             continue;
         if (!(text_equal(name, "..") ? step_up(trail)
@@ -178,13 +178,14 @@ static bool ends_well(struct trail *trail)
 }
 
 struct link_verdict link_judge(const struct link_rules *rules, const struct walk_entry *link,
-                               const char *target, struct table *passed)
+                               const char *target, unsigned max_steps, struct table *passed)
 {
-    struct trail trail = {.rules = rules, .passed = passed, .dir = -1};
+    struct trail trail = {.rules = rules, .passed = passed, .dir = -1, .max_steps = max_steps};
     trail.depth = trail.headroom = (long)link->depth;
     bool harmless = arrive(&trail, openat(link->dir, ".", O_PATH | O_CLOEXEC)) &&
                     follow(&trail, target, true) && ends_well(&trail);
     close_fd(&trail.dir);
     bool at_folder = harmless && trail.depth != OUTSIDE && S_ISDIR(trail.end.st_mode);
-    return (struct link_verdict){!harmless, at_folder ? table_key_of_inode(&trail.end) : 0};
+    return (struct link_verdict){!harmless, at_folder ? table_key_of_inode(&trail.end) : 0,
+                                 trail.steps};
 }

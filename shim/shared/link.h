@@ -5,6 +5,10 @@
 #include "shared/inode.h"
 #include "shared/table.h"
 
+enum {
+    LINK_MAX_STEPS = 256
+};
+
 struct link_rules {
     struct stat top;     /* the shared folder */
     const char *rootfs;  /* or NULL */
@@ -14,10 +18,11 @@ struct link_rules {
 struct link_verdict {
     bool trap;       /* it leads out of the folder or to a FIFO, or might for another reader */
     uint64_t folder; /* the key of the folder that a harmless link ends at, or 0 */
+    unsigned steps;  /* names in the targets that were followed */
 };
 
 /* The inode keys of the links that it passes through are added to `passed`, unless that is NULL. */
 struct link_verdict link_judge(const struct link_rules *rules, const struct walk_entry *link,
-                               const char *target, struct table *passed);
+                               const char *target, unsigned max_steps, struct table *passed);
 /* In the arena. Sets errno only. */
 const char *link_target(int dir, const char *name);

@@ -16,6 +16,9 @@
 enum {
     MAX_RECORDS = 1000,       /* past these, removals are only counted */
     ENTRIES_PER_UPDATE = 512, /* so that events do not pile up during a walk */
+    /* What a walk spends on the sandbox's links. Each brings its share, and the spare is common. */
+    STEPS_PER_LINK = 16,
+    SPARE_STEPS = 1000000,
 };
 
 /* A folder on the way from the top to the entry in hand. */
@@ -31,6 +34,7 @@ struct pass {
     void (*handle)(struct pass *pass, const struct walk_entry *entry, const char *target);
     struct buffer ancestors;
     size_t visited, dropped;
+    uint64_t steps_left;
     bool kept_link, saw_others_trap;
     struct table leads_to_trap; /* links and folders on the way to a trap that must be left alone */
     const char *failure;
@@ -174,18 +178,31 @@ static void remember(struct pass *pass, const struct walk_entry *entry, const ch
     table_add(&pass->sweep->before, entry_key(pass, entry, target));
 }
 
-static bool is_trap(const struct pass *pass, const struct walk_entry *entry, const char *target)
+static bool is_others_trap(const struct pass *pass, const struct walk_entry *entry,
+                           const char *target)
 {
-    return target ? link_judge(&pass->rules, entry, target, NULL).trap : entry->type == DT_FIFO;
+    return target ? link_judge(&pass->rules, entry, target, LINK_MAX_STEPS, NULL).trap
+                  : entry->type == DT_FIFO;
+}
+
+/* No limit of the sandbox's covers the sweep, so the workload must not choose its length. */
+static struct link_verdict judge_own(struct pass *pass, const struct walk_entry *entry,
+                                     const char *target)
+{
+    pass->steps_left += STEPS_PER_LINK;
+    unsigned most = pass->steps_left < LINK_MAX_STEPS ? (unsigned)pass->steps_left : LINK_MAX_STEPS;
+    struct link_verdict verdict = link_judge(&pass->rules, entry, target, most, NULL);
+    pass->steps_left -= verdict.steps;
+    return verdict;
 }
 
 static void remove_trap(struct pass *pass, const struct walk_entry *entry, const char *target)
 {
     if (!is_sandboxes(pass, entry, target))
-        pass->saw_others_trap = pass->saw_others_trap || is_trap(pass, entry, target);
+        pass->saw_others_trap = pass->saw_others_trap || is_others_trap(pass, entry, target);
     else if (entry->type == DT_SOCK && socket_in_use(entry))
         pass->sweep->claims.news = true; /* look again next time */
-    else if (entry->type == DT_SOCK || is_trap(pass, entry, target))
+    else if (!target || judge_own(pass, entry, target).trap)
         remove_entry(pass, entry, target);
     else
         pass->kept_link = true;
@@ -193,10 +210,10 @@ static void remove_trap(struct pass *pass, const struct walk_entry *entry, const
 
 static void trace_trap(struct pass *pass, const struct walk_entry *entry, const char *target)
 {
-    if (!is_trap(pass, entry, target) || is_sandboxes(pass, entry, target))
+    if (is_sandboxes(pass, entry, target) || !is_others_trap(pass, entry, target))
         return;
     if (target)
-        link_judge(&pass->rules, entry, target, &pass->leads_to_trap);
+        link_judge(&pass->rules, entry, target, LINK_MAX_STEPS, &pass->leads_to_trap);
     for (size_t depth = entry->depth + 1; depth-- > 0;) {
         uint64_t key = ancestor_at(pass, depth)->inode_key;
         if (table_find(&pass->leads_to_trap, key))
@@ -212,7 +229,7 @@ static void remove_accomplice(struct pass *pass, const struct walk_entry *entry,
     if (!target || !is_sandboxes(pass, entry, target) ||
         fstatat(entry->dir, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return;
-    struct link_verdict verdict = link_judge(&pass->rules, entry, target, NULL);
+    struct link_verdict verdict = judge_own(pass, entry, target);
     if (verdict.trap || table_find(&pass->leads_to_trap, table_key_of_inode(&status)) ||
         table_find(&pass->leads_to_trap, verdict.folder))
         remove_entry(pass, entry, target);
@@ -258,6 +275,7 @@ static enum walk_next visit(void *owner, const struct walk_entry *entry)
 static void walk_folder(struct pass *pass, __typeof__(pass->handle) handle)
 {
     pass->handle = handle;
+    pass->steps_left = SPARE_STEPS;
     make_readable(pass, pass->folder->fd, "");
     if (walk_tree(pass->folder->fd, WALK_CROSS_MOUNTS | WALK_SKIP_FORBIDDEN, visit, pass) < 0)
         note_failure(pass);

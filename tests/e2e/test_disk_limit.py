@@ -12,6 +12,8 @@ WAYS = {
     "writing": "for i in range(3): open(f'f{i}', 'wb').write(bytes(10 * MB))",
     "small files": "for i in range(7500): open(f'f{i}', 'w').close()",
     "folders": "for i in range(7500): os.mkdir(f'd{i}')",
+    "names of one link": "os.symlink('x', 'l')\n"
+    "for i in range(7500): os.link('l', f'l{i}', follow_symlinks=False)",
     "fallocate": "for i in range(3): os.posix_fallocate(new(i), 0, 10 * MB)",
     "sparse": "for i in range(3): os.ftruncate(new(i), 10 * MB)",
     "deleted": "for i in range(3): fd = new(i); os.unlink(str(i)); os.write(fd, bytes(10 * MB))",

@@ -227,6 +227,21 @@ static void counts_a_flood_past_the_records_it_writes(void **state)
     assert_logged("\"dropped\":200");
 }
 
+/* A "." is a step that takes no time. */
+static void long_links_share_a_budget(void **state)
+{
+    (void)state;
+    const char *make_long = "ln -s $(printf './%.0s' $(seq 255))file";
+    run(arena_format("%s old", make_long), arena_format("%s long; ln -s file short", make_long));
+    assert_left("long old short");
+    sandbox("perl -e 'link q(long), qq(long$_) or die for 1..5000;"
+            "link q(short), qq(short$_) or die for 1..500'");
+    sweep();
+    /* The spare steps and the shares of 5,502 links pay for 4,166 to 4,250 of them. */
+    assert_in_range(strtol(output_of("ls w | grep -c long"), NULL, 10), 4166, 4250);
+    assert_string_equal(output_of("ls w | grep -c -e short -e old"), "502\n");
+}
+
 static void sweeps_when_abandoned_and_leaves_no_state(void **state)
 {
     (void)state;
@@ -284,6 +299,7 @@ int main(void)
         TEST(spares_a_socket_while_it_is_in_use),
         TEST(records_a_new_protected_path_once),
         TEST(counts_a_flood_past_the_records_it_writes),
+        TEST(long_links_share_a_budget),
         TEST(sweeps_when_abandoned_and_leaves_no_state),
         TEST(finish_does_the_work_of_a_killed_sweeper),
         TEST(a_missing_folder_fails_the_start),
