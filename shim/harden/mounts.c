@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "harden/mount_index.h"
 #include "harden/steps.h"
 
 /* kernel_views.c mounts these afresh, whatever was asked. */
@@ -147,7 +148,8 @@ static int keep_tmpfs(struct hardened *plan, struct mount mount)
 }
 
 /* A mount point can be neither renamed nor removed, so each step of the path becomes one. */
-static void protect_path(struct hardened *plan, const struct mount *share, const char *path)
+static void protect_path(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+                         const char *path)
 {
     strings steps = strings_split(path, "/");
     const char *inner = "";
@@ -161,7 +163,7 @@ static void protect_path(struct hardened *plan, const struct mount *share, const
         struct mount pin = {.kind = MOUNT_SELF, .recursive = true, .on_link = true};
         pin.destination = arena_format("%s%s", share->destination, inner);
         pin.tree_flags.set = last ? MOUNT_ATTR_RDONLY : 0;
-        const struct mount *above = mount_covering(plan, pin.destination);
+        const struct mount *above = mount_index_covering(kept, pin.destination);
         if (!above || !text_equal(above->destination, pin.destination) ||
             mount_is_readonly(above) < last)
             *LIST_ADD(&plan->spec.mounts) = pin;
@@ -172,7 +174,7 @@ static void protect_path(struct hardened *plan, const struct mount *share, const
     }
 }
 
-static void guard_share(struct hardened *plan, const struct mount *mount,
+static void guard_share(struct hardened *plan, struct mount_index *kept, const struct mount *mount,
                         const struct source *source)
 {
     EACH(socket, source->sockets) {
@@ -188,11 +190,11 @@ static void guard_share(struct hardened *plan, const struct mount *mount,
         return;
     *LIST_ADD(&plan->swept) = (struct shared_folder){mount->source, mount->destination};
     EACH(path, plan->request.policy->mounts.protect) {
-        protect_path(plan, mount, *path);
+        protect_path(plan, kept, mount, *path);
         /* The share may itself be the first steps of the path, such as .git. */
         for (const char *rest = *path; (rest = strchr(rest + 1, '/'));)
             if (text_ends_with(mount->source, arena_format("/%.*s", (int)(rest - *path), *path)))
-                protect_path(plan, mount, rest + 1);
+                protect_path(plan, kept, mount, rest + 1);
     }
 }
 
@@ -241,7 +243,7 @@ static bool is_pods_memory(const struct hardened *plan, const struct mount *moun
     return plan->caller.pod_id && !path_within(mount->source, "/dev");
 }
 
-static int keep_bind(struct hardened *plan, struct mount mount)
+static int keep_bind(struct hardened *plan, struct mount_index *kept, struct mount mount)
 {
     if (is_service_account(plan, &mount)) {
         CHANGE(plan, field_for(&mount), "a service-account token", "left out",
@@ -274,7 +276,7 @@ static int keep_bind(struct hardened *plan, struct mount mount)
     if (source.kind != SOURCE_ENGINE)
         lend_owner(plan, &mount, &source.file);
     *LIST_ADD(&plan->spec.mounts) = mount;
-    guard_share(plan, &mount, &source);
+    guard_share(plan, kept, &mount, &source);
     return 0;
 }
 
@@ -290,7 +292,7 @@ static bool replaces_a_device(const char *destination)
            path_within(destination, VERIFIED_CODE_FOLDER);
 }
 
-static int keep_mount(struct hardened *plan, const struct mount *mount)
+static int keep_mount(struct hardened *plan, struct mount_index *kept, const struct mount *mount)
 {
     const char *place = mount->destination;
     bool bind = mount->kind == MOUNT_BIND;
@@ -308,14 +310,15 @@ static int keep_mount(struct hardened *plan, const struct mount *mount)
         return 0;
     }
     if (bind)
-        return keep_bind(plan, *mount);
+        return keep_bind(plan, kept, *mount);
     if (mount->kind == MOUNT_FILESYSTEM && text_equal(mount->type, "tmpfs"))
         return keep_tmpfs(plan, *mount);
     return fail("refused: the mount on %s is of type %s; only bind and tmpfs mounts are allowed",
                 place, mount->type);
 }
 
-const char *real_destination(const struct hardened *plan, const char *path)
+static const char *follow_links(const struct hardened *plan, struct mount_index *kept,
+                                const char *path)
 {
     const struct host *host = plan->request.host;
     if (path_within_any(path, kernel_places) ||
@@ -323,14 +326,24 @@ const char *real_destination(const struct hardened *plan, const char *path)
         return path;
     /* Step by step, as the image has no say in what lies under another mount. */
     const char *done = "/";
-    strings steps = strings_split(path, "/");
-    EACH(step, steps) {
-        bool covered = path_within_any(done, kernel_places) || mount_covering(plan, done);
-        done = path_clean(path_from(done, *step));
-        if (!covered && !mount_covering(plan, done))
-            done = host->look_in_image(plan->spec.root.path, done).path;
+    const char *rest = path_clean(path);
+    for (bool in_image = true; in_image && *rest;) {
+        size_t size = strcspn(++rest, "/");
+        done = path_from(done, arena_copy(rest, size));
+        rest += size;
+        if (mount_index_covering(kept, done))
+            break;
+        struct file_facts step = host->look_in_image(plan->spec.root.path, done);
+        done = step.path;
+        in_image = step.exists && !path_within_any(done, kernel_places) &&
+                   !mount_index_covering(kept, done);
     }
-    return done;
+    return path_clean(arena_format("%s%s", done, rest));
+}
+
+const char *real_destination(const struct hardened *plan, const char *path)
+{
+    return follow_links(plan, &(struct mount_index){.mounts = &plan->spec.mounts}, path);
 }
 
 int harden_mounts(struct hardened *plan)
@@ -338,12 +351,13 @@ int harden_mounts(struct hardened *plan)
     plan->spec.mounts = (mount_list){0};
     plan->spec.masked_paths = (strings){0}; /* kernel_views.c adds the caller's back */
     plan->spec.destinations_resolved = true;
+    struct mount_index kept = {.mounts = &plan->spec.mounts};
     EACH(asked, plan->request.spec->mounts) {
         struct mount mount = *asked;
         if (!mount.host_view &&
             !TEXT_IS_ONE_OF(mount.destination, "/etc/hosts", "/etc/resolv.conf"))
-            mount.destination = real_destination(plan, mount.destination);
-        if (keep_mount(plan, &mount) < 0)
+            mount.destination = follow_links(plan, &kept, mount.destination);
+        if (keep_mount(plan, &kept, &mount) < 0)
             return -1;
     }
     return 0;

@@ -48,13 +48,22 @@ static const char *resolved(const struct host *host, const char *path)
 /* A folder may be known by a second path, if it is bind-mounted from there. */
 static void add_with_origin(const struct host *host, strings *paths, const char *path)
 {
+    /* One that is yet to be made, such as the log before a first run, will lie in its parent. */
     struct file_facts file;
+    const char *there = path;
+    while (host->look(there, &file) < 0 || !file.exists) {
+        if (!strchr(there, '/') || text_equal(there, "/")) {
+            strings_add(paths, path);
+            return;
+        }
+        there = path_parent(there);
+    }
+    const char *rest = path + strlen(there);
     strings origins = {0};
-    bool found = host->look(path, &file) == 0;
-    strings_add(paths, found ? file.path : path);
-    if (found && !file.on_kernel_filesystem && host->origins(&file, false, &origins) == 0 &&
+    strings_add(paths, *rest ? path_clean(arena_format("%s/%s", file.path, rest)) : file.path);
+    if (!file.on_kernel_filesystem && host->origins(&file, false, &origins) == 0 &&
         !text_equal(origins.items[0], file.path))
-        strings_add(paths, origins.items[0]);
+        strings_add(paths, path_clean(arena_format("%s/%s", origins.items[0], rest)));
 }
 
 static const struct private_paths *private_paths(struct hardened *plan)
@@ -177,17 +186,11 @@ static int refuse(struct hardened *plan, const struct mount *mount, const char *
         mount->source, mount->destination, text_equal(path, mount->source) ? "it" : path, why);
 }
 
-static int judge_paths(struct hardened *plan, const struct mount *mount, strings paths)
+static int judge_path(struct hardened *plan, const struct mount *mount, const char *path,
+                      enum source_kind kind)
 {
-    EACH(path, paths) {
-        if (kind_of(plan, *path) != SOURCE_HOST)
-            continue;
-
-        const char *why = danger_of(plan, *path, !mount_is_readonly(mount));
-        if (why)
-            return refuse(plan, mount, *path, why);
-    }
-    return 0;
+    const char *why = kind == SOURCE_HOST ? danger_of(plan, path, !mount_is_readonly(mount)) : NULL;
+    return why ? refuse(plan, mount, path, why) : 0;
 }
 
 static const char *key_folder_at_top(const struct hardened *plan, const char *folder)
@@ -207,8 +210,7 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
         (source->kind != SOURCE_HOST && source->kind != SOURCE_VOLUME) ||
         path_within_any(source->file.path, unsearched))
         return 0;
-    /* A venv made in a home or a project brings those along, so the top is looked at all the same.
-     */
+    /* A venv made in a home or a project brings that along, so its top is still looked at. */
     const char *keys = mount->installation ? key_folder_at_top(plan, source->file.path) : NULL;
     if (mount->installation)
         return keys ? refuse(plan, mount, source->file.path, keys) : 0;
@@ -222,8 +224,7 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
     return 0;
 }
 
-/* An overlay shows any folder that the caller names, and a network filesystem reaches any server.
- */
+/* An overlay shows any folder that the caller names; a network filesystem reaches any server. */
 static bool is_foreign_volume(struct hardened *plan, const struct source *source)
 {
     struct file_facts data;
@@ -242,9 +243,15 @@ static int judge_origins(struct hardened *plan, const struct mount *mount, struc
     /* The kubelet stages a Pod's disks in a folder of its own. */
     if (source->kind == SOURCE_POD && strstr(origins.items[0], "/plugins/kubernetes.io/"))
         origins.items[0] = file->path;
-    if (judge_paths(plan, mount, origins) < 0)
-        return -1;
-    enum source_kind origin = kind_of(plan, origins.items[0]);
+    enum source_kind origin = source->kind;
+    EACH(path, origins) {
+        if (text_equal(*path, file->path))
+            continue; /* it is judged already */
+        enum source_kind kind = kind_of(plan, *path);
+        if (judge_path(plan, mount, *path, kind) < 0)
+            return -1;
+        origin = path == origins.items ? kind : origin;
+    }
     if (source->kind == SOURCE_VOLUME || origin == SOURCE_VOLUME ||
         strstr(file->path, "/volume-subpaths/"))
         source->kind = origin;
@@ -270,7 +277,7 @@ int judge_source(struct hardened *plan, const struct mount *mount, struct source
                       S_ISSOCK(file->mode)   ? "is a socket"
                       : S_ISFIFO(file->mode) ? "is a FIFO"
                                              : "is a device");
-    if (judge_paths(plan, mount, STRINGS(file->path)) < 0)
+    if (judge_path(plan, mount, file->path, out->kind) < 0)
         return -1;
     if (file->on_kernel_filesystem)
         return refuse(plan, mount, file->path, "is on one of the kernel's own filesystems");

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/walk.h"
+#include "host/origins.h"
 #include "host/pod.h"
 #include "kernel/creds.h"
 #include "kernel/image.h"
@@ -75,46 +76,6 @@ static mode_t entry_type(const char *path)
         return file.st_mode & S_IFMT;
     /* What cannot be looked at is taken to be there, so that it is guarded. */
     return errno == ENOENT || errno == ENOTDIR ? 0 : S_IFREG;
-}
-
-static const char *after_folder(const char *path, const char *folder)
-{
-    return text_equal(folder, "/") ? path : path + strlen(folder);
-}
-
-/* The path through the mount that shows the most of the same filesystem. */
-static const char *origin_of(mount_table table, const struct mount_entry *mount, const char *path)
-{
-    const char *inner =
-        path_clean(arena_format("%s/%s", mount->root, after_folder(path, mount->point)));
-    const struct mount_entry *widest = NULL;
-    EACH(other, table)
-        if (text_equal(other->device, mount->device) && path_within(inner, other->root) &&
-            (!widest || strlen(other->root) < strlen(widest->root) ||
-             (strlen(other->root) == strlen(widest->root) &&
-              strlen(other->point) < strlen(widest->point))))
-            widest = other;
-    return widest
-               ? path_clean(arena_format("%s/%s", widest->point, after_folder(inner, widest->root)))
-               : path;
-}
-
-static int origins(const struct file_facts *file, bool below, strings *out)
-{
-    mount_table table;
-    if (mount_table_read(&table) < 0)
-        return -1;
-    const struct mount_entry *own = mount_table_find(table, file->mount_id);
-    /* In a chroot the table lacks the mount that holds the root; nothing was bound there. */
-    strings_add(out, own && path_within(file->path, own->point) ? origin_of(table, own, file->path)
-                                                                : file->path);
-    EACH(entry, table)
-        if (below && path_within(entry->point, file->path) && !text_equal(entry->point, file->path))
-            strings_add(
-                out, TEXT_IS_ONE_OF(entry->type, "proc", "sysfs", "cgroup", "cgroup2", "devtmpfs")
-                         ? "/proc"
-                         : origin_of(table, entry, entry->point));
-    return 0;
 }
 
 struct search {
@@ -260,7 +221,7 @@ const struct host *host_survey(const char *state_root)
     *host = (struct host){
         .look = look,
         .entry_type = entry_type,
-        .origins = origins,
+        .origins = origins_find,
         .search = search,
         .read = read_on_host,
         .look_in_image = look_in_image,
