@@ -1,5 +1,4 @@
-/* A host for hardening to ask. The last part of a path says what is there; any other is a folder.
- */
+/* A host for hardening to ask. A path's last part says what is there; any other is a folder. */
 #pragma once
 
 #include <string.h>
@@ -10,6 +9,8 @@
 #define FAKE_ID "93b7d0ab7fdcf4f6cdee7cec1396ae5b3ec42ca0d595bc971db3921db742f92d"
 #define FAKE_DOCKER_BUNDLE(id) path_from("/run/containerd/moby", id)
 #define FAKE_POD "f242f327611a0da8ed7622ed0c50e3c13d813ed43581b5bc391abe63aadf07fa"
+#define FAKE_POD_DATA "/var/lib/kubelet/pods/f27d151a-96cd-44e7-a679-6e3ac1fdb692"
+#define FAKE_SUB_PATHS FAKE_POD_DATA "/volume-subpaths"
 #define FAKE_STATE "/srv/agentsbx/state"
 
 enum {
@@ -36,7 +37,7 @@ static inline mode_t fake_mode(const char *path)
         return (*name == 's' ? S_IFBLK : S_IFIFO) | 0660;
     if (TEXT_IS_ONE_OF(name, "hosts", "hostname", "resolv.conf", "localtime", "shadow", "config",
                        "dockerd", "token", "file"))
-        return S_IFREG | 0644;
+        return S_IFREG | (strstr(path, "group-writable") ? 0664 : 0644);
     return S_IFDIR | (text_equal(path, "/tmp") ? 01777 : 0755);
 }
 
@@ -47,26 +48,52 @@ static inline int fake_look(const char *path, struct file_facts *out)
                                         {"/srv/link-to-data", "/srv/data"},
                                         {"/proc/14578/exe", "/usr/bin/dockerd"},
                                         {"/proc/472/exe", "/usr/bin/dockerd"},
+                                        {"/proc/472/root", "/"},
+                                        {"/proc/1000/exe", "/usr/bin/dockerd"},
+                                        {"/proc/2000/exe", "/opt/group-writable/dockerd"},
                                         {0}};
     path = fake_follow(path, links);
     if (strstr(path, "missing"))
         return fail("%s: no such file or directory", path);
-    uid_t owner = path_within(path, "/srv") || path_within(path, "/home") ? FAKE_OWNER : 0;
+    uid_t owner =
+        path_within(path, "/srv") || path_within(path, "/home") || text_equal(path, "/proc/1000")
+            ? FAKE_OWNER
+            : 0;
+    bool indirect = strstr(path, "overlaid") || text_ends_with(path, "/merged");
     *out = (struct file_facts){
-        path,         true, path_within(path, "/mnt/procfs"), fake_mode(path), owner, owner, 1,
-        strlen(path), 1};
+        .path = path,
+        .exists = true,
+        .on_kernel_filesystem = path_within(path, "/mnt/procfs"),
+        .on_indirect_filesystem = indirect,
+        .mode = fake_mode(path),
+        .uid = owner,
+        .gid = owner,
+        .device = indirect ? 2 : 1,
+        .inode = strlen(path),
+        .mount_id = 1,
+    };
     return 0;
 }
 
 static inline mode_t fake_entry_type(const char *path)
 {
-    bool there = path_within(path, "/srv/repo/.git") || text_ends_with(path, "/api-access/token");
+    bool there = path_within(path, "/srv/repo/.git") || text_ends_with(path, "/api-access/token") ||
+                 text_equal(path, "/home/user/.ssh");
     return there ? fake_mode(path) & S_IFMT : 0;
 }
 
 static inline int fake_origins(const struct file_facts *file, bool below, strings *out)
 {
-    strings_add(out, strstr(file->path, "bound-etc") ? "/etc" : file->path);
+    static const struct pair binds[] = {
+        {"/var/log", "/mnt/disk/log"},
+        {"/var/lib/docker", "/mnt/big/docker"},
+        {FAKE_SUB_PATHS "/home", "/home/user"},
+        {FAKE_SUB_PATHS "/live", "/srv/live"},
+        {FAKE_SUB_PATHS "/repo", "/srv/repo"},
+        {FAKE_SUB_PATHS "/own", FAKE_POD_DATA "/volumes/kubernetes.io~empty-dir/own"},
+        {FAKE_SUB_PATHS "/disk", "/var/lib/kubelet/plugins/kubernetes.io/csi/disk/globalmount"},
+        {0}};
+    strings_add(out, strstr(file->path, "bound-etc") ? "/etc" : fake_follow(file->path, binds));
     if (below && text_equal(file->path, "/srv/above-proc"))
         strings_add(out, "/proc");
     return 0;
@@ -75,9 +102,11 @@ static inline int fake_origins(const struct file_facts *file, bool below, string
 static inline int fake_search(const char *folder, const char *const *key_folders,
                               struct folder_facts *out)
 {
-    if (text_equal(folder, "/srv/live"))
+    if (text_ends_with(folder, "/live"))
         out->sockets = STRINGS("run/agent.sock");
-    if (text_equal(folder, "/home/user") && text_among(".ssh", key_folders))
+    if ((TEXT_IS_ONE_OF(folder, "/home/user", FAKE_SUB_PATHS "/home") ||
+         text_ends_with(folder, "/keys/_data")) &&
+        text_among(".ssh", key_folders))
         out->key_folder = ".ssh";
     return 0;
 }
@@ -95,8 +124,10 @@ static inline struct file_facts fake_look_in_image(const char *root, const char 
                                         {"/to-proc", "/proc"},
                                         {"/to-bin", "/usr/bin"},
                                         {"/to-root", "/"},
+                                        {"/to-real", "/real"},
+                                        {"/real/keep", "/away"},
                                         {0}};
-    path = fake_follow(path, links);
+    path = fake_follow(fake_follow(path, links), links);
     bool exists = root && !path_within(path, "/home/sandbox");
     return (struct file_facts){
         .path = path, .exists = exists, .mode = exists ? fake_mode(path) : 0};

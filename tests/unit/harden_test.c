@@ -3,10 +3,11 @@
 #include "config_support.h"
 
 #include "guarantees.h"
+#include "harden/mount_index.h"
+#include "harden/steps.h"
 #include "spec/readers.h"
 
 #define DOCKER_DATA "/var/lib/docker"
-#define POD_DATA "/var/lib/kubelet/pods/f27d151a-96cd-44e7-a679-6e3ac1fdb692"
 
 /* A test loads a config, edits `asked` and `policy`, and hardens. */
 static struct spec asked;
@@ -52,6 +53,21 @@ static const struct mount *mount_on(const char *destination)
         if (text_equal(mount->destination, destination))
             found = mount;
     return found;
+}
+
+static bool is_readonly(const char *path)
+{
+    return mount_is_readonly(mount_covering(&plan, path));
+}
+
+static const char *sandbox_limits(void)
+{
+    static const enum limit shown[] = {LIMIT_MEMORY, LIMIT_CPUS, LIMIT_PIDS};
+    strings limits = {0};
+    harden_soundly();
+    for (size_t i = 0; i < COUNT_OF(shown); i++)
+        strings_add(&limits, limit_types[shown[i]].format(plan.main.limits[shown[i]]));
+    return strings_join(limits, " ");
 }
 
 static const char *change_in(const struct verdict *verdict, const char *field)
@@ -141,7 +157,7 @@ TEST(dockers_users_cannot_pose_as_a_pod)
     harden_soundly();
     assert_null(plan.pod_network);
     assert_null(plan.spec.namespaces[NS_IPC].path);
-    ask_bind(POD_DATA "/volumes/secret", "/secret", "ro");
+    ask_bind(FAKE_POD_DATA "/volumes/secret", "/secret", "ro");
     assert_fails(try_harden(), "lies under /var/lib/kubelet");
 }
 
@@ -335,7 +351,7 @@ TEST(shared_folders_are_guarded)
 TEST(a_service_account_token_is_left_out)
 {
     load("kubernetes-app");
-    const char *projected = POD_DATA "/volumes/kubernetes.io~projected";
+    const char *projected = FAKE_POD_DATA "/volumes/kubernetes.io~projected";
     ask_bind(path_from(projected, "api-access"), "/var/run/secrets/kubernetes.io/serviceaccount",
              "ro");
     ask_bind(path_from(projected, "api-access"), "/elsewhere", "ro");
@@ -399,6 +415,208 @@ TEST(callers_choose_limits_up_to_the_ceiling)
 
     strings_add(&asked.process.env, "AGENTSBX_TIMEOUT=soon");
     assert_fails(try_harden(), "AGENTSBX_TIMEOUT");
+}
+
+TEST(a_sub_path_is_judged_as_the_folder_it_shows)
+{
+    load("kubernetes-app");
+    ask_bind(FAKE_SUB_PATHS "/own", "/own", "rw");
+    ask_bind(FAKE_SUB_PATHS "/disk", "/disk", "rw");
+    harden_soundly();
+    assert_int_equal(plan.swept.count, 0);
+
+    ask_bind(FAKE_SUB_PATHS "/repo", "/repo", "rw");
+    ask_bind(FAKE_SUB_PATHS "/live", "/live", "ro");
+    harden_soundly();
+    assert_int_equal(plan.swept.count, 1);
+    assert_true(strings_contain(plan.spec.masked_paths, "/live/run/agent.sock"));
+
+    ask_bind(FAKE_SUB_PATHS "/home", "/mnt", "ro");
+    assert_fails(try_harden(), "holds the key folder .ssh");
+}
+
+TEST(an_image_cannot_move_a_mount_off_a_share)
+{
+    load("docker20-cgroupfs");
+    ask_bind("/srv/data/keep", "/to-real/keep", "ro");
+    harden_soundly();
+    assert_non_null(mount_on("/away")); /* with no share above it, the image's link counts */
+
+    load("docker20-cgroupfs");
+    ask_bind("/srv/data", "/to-real", "rw");
+    ask_bind("/srv/data/keep", "/to-real/keep", "ro");
+    asked.process.cwd = "/to-real/keep";
+    harden_soundly();
+    assert_null(mount_on("/away"));
+    assert_false(is_readonly("/real"));
+    assert_true(is_readonly("/real/keep"));
+}
+
+TEST(a_private_folder_is_known_where_it_is_bound_from)
+{
+    static const struct pair cases[] = {
+        {"/var/log/agentsbx", "holds /mnt/disk/log/agentsbx"},
+        {"/var/log/missing/yet", "holds /mnt/disk/log/missing/yet"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        load("docker20-cgroupfs");
+        policy = policy_with(arena_format("{'audit':{'dir':'%s'}}", cases[i].key));
+        ask_bind("/mnt/disk/log/other", "/other", "rw");
+        harden_soundly();
+        ask_bind("/mnt/disk", "/mnt", "ro");
+        assert_fails(try_harden(), cases[i].value);
+    }
+    load("docker20-cgroupfs");
+    ask_bind("/mnt/big/docker/containers", "/mnt", "ro");
+    assert_fails(try_harden(), "lies under /mnt/big/docker");
+}
+
+TEST(a_volume_whose_files_are_elsewhere_needs_listing)
+{
+    load("docker20-cgroupfs");
+    ask_bind(DOCKER_DATA "/volumes/plain/_data", "/plain", "ro");
+    harden_soundly();
+    ask_bind(DOCKER_DATA "/volumes/overlaid/_data", "/mnt", "ro");
+    assert_fails(try_harden(), "is a volume on an overlay, FUSE or network filesystem");
+    policy =
+        policy_with(arena_format("{'mounts':{'allow':['%s']}}", plan.main.verdict.needs.value));
+    assert_ok(try_harden());
+}
+
+TEST(only_the_engines_data_holds_volumes)
+{
+    load("docker20-cgroupfs");
+    ask_bind(DOCKER_DATA "/volumes/keys/_data", "/volume", "rw");
+    harden_soundly();
+    assert_int_equal(plan.swept.count, 0);
+    ask_bind("/srv/data/volumes/plain/_data", "/plain", "rw");
+    harden_soundly();
+    assert_int_equal(plan.swept.count, 1);
+    ask_bind("/srv/data/volumes/keys/_data", "/mnt", "rw");
+    assert_fails(try_harden(), "holds the key folder .ssh");
+}
+
+TEST(a_pod_cannot_add_the_other_engines_annotations)
+{
+    load("kubernetes-app");
+    harden_soundly();
+    const struct pair crio = {"io.kubernetes.cri-o.SandboxID", FAKE_POD};
+    *LIST_ADD(&asked.annotations) = crio;
+    assert_fails(try_harden(), "both containerd's and CRI-O's Pod annotations");
+
+    asked.annotations = (pairs){0};
+    *LIST_ADD(&asked.annotations) = crio;
+    *LIST_ADD(&asked.annotations) =
+        (struct pair){"io.kubernetes.pod.uid", path_name(FAKE_POD_DATA)};
+    harden_soundly();
+    assert_int_equal(plan.caller.engine, ENGINE_KUBERNETES);
+}
+
+TEST(a_variable_raises_a_limit_only_under_a_ceiling)
+{
+    load("docker20-cgroupfs");
+    strings_extend(&asked.process.env,
+                   STRINGS("AGENTSBX_MEMORY=4G", "AGENTSBX_CPUS=8", "AGENTSBX_PIDS=4000"));
+    assert_string_equal(sandbox_limits(), "1G 2 512");
+    policy = policy_with("{'limits':{'memory':{'max':'8G'},'cpus':{'max':4},'pids':{'max':5000}}}");
+    assert_string_equal(sandbox_limits(), "4G 4 4000");
+
+    /* No image can set a flag or an annotation. */
+    policy = policy_with("{}");
+    asked.resources.pids = 2000;
+    *LIST_ADD(&asked.annotations) = (struct pair){"agentsbx.memory", "3G"};
+    assert_string_equal(sandbox_limits(), "3G 2 2000");
+
+    load("docker20-cgroupfs");
+    strings_extend(&asked.process.env,
+                   STRINGS("AGENTSBX_MEMORY=64M", "AGENTSBX_CPUS=1", "AGENTSBX_PIDS=40"));
+    assert_string_equal(sandbox_limits(), "64M 1 40");
+}
+
+TEST(a_second_mount_does_not_lift_the_protection)
+{
+    load("docker20-cgroupfs");
+    ask_bind("/srv/repo", "/repo", "rw");
+    ask_bind("/srv/repo/.git", "/repo/.git", "rw");
+    ask_bind("/srv/repo/.git", "/git", "rw");
+    ask_bind("/srv/repo/.git/hooks", "/hooks", "rw");
+    ask_bind("/srv/repo/.git/hooks/inner", "/inner", "rw");
+    strings guarded =
+        STRINGS("/repo/.git/hooks", "/repo/.git/config", "/git/hooks", "/hooks", "/inner");
+    harden_soundly();
+    assert_false(is_readonly("/git/objects"));
+    EACH(path, guarded)
+        assert_true(is_readonly(*path));
+
+    policy = policy_with("{'mounts':{'protect':null}}");
+    harden_soundly();
+    EACH(path, guarded)
+        assert_false(is_readonly(*path));
+}
+
+TEST(a_root_that_is_a_host_folder_may_hold_no_keys)
+{
+    load("kubernetes-app");
+    asked.root.path = "/home/other";
+    harden_soundly();
+    asked.root.path = "/home/user";
+    assert_fails(try_harden(), "the root filesystem /home/user holds the key folder .ssh");
+    asked.root.path = "/home/user/.ssh";
+    assert_fails(try_harden(), "is in the key folder .ssh");
+    asked.root.path = "/etc/inner";
+    assert_fails(try_harden(), "lies under /etc");
+}
+
+TEST(only_a_running_dockerd_of_roots_is_the_networking_hook)
+{
+    load("docker20-cgroupfs");
+    struct hook *hook = asked.hooks[HOOK_PRESTART].items;
+    hook->path = "/proc/472/exe";
+    harden_soundly();
+    /* A file of that name, another user's process, and a program that its group can change. */
+    strings others = STRINGS("/proc/472/root/opt/dockerd", "/proc/1000/exe", "/proc/2000/exe");
+    EACH(path, others) {
+        hook->path = *path;
+        assert_fails(try_harden(), "list it in the policy's hooks.allow");
+    }
+}
+
+TEST(what_the_policy_trusts_is_shared_only_read_only)
+{
+    static const struct pair cases[] = {
+        {"{'hooks':{'allow':['/opt/tools/hook']}}", "holds the program /opt/tools/hook"},
+        {"{'delegate':{'path':'/opt/tools/runsc'}}", "holds the program /opt/tools/runsc"},
+        {"{'wasm':{'engine':['/opt/tools/engine']}}", "holds the program /opt/tools/engine"},
+        {"{'mounts':{'allow':['/opt/tools/inner']}}", "which the policy trusts"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        load("docker20-cgroupfs");
+        ask_bind("/opt/tools", "/mnt", "rw");
+        harden_soundly();
+        policy = policy_with(cases[i].key);
+        assert_fails(try_harden(), cases[i].value);
+
+        struct mount shared = asked.mounts.items[asked.mounts.count - 1];
+        shared.flags.set |= MOUNT_ATTR_RDONLY;
+        assert_ok(judge_source(&plan, &shared, NEW(struct source)));
+    }
+}
+
+TEST(the_index_of_mounts_agrees_with_a_scan)
+{
+    strings paths = STRINGS("/a/b", "/a", "/a-b", "/ab", "/a/b/c", "/a/b", "/\xc3\xa9", "/b/a",
+                            "/a.b/c", "/a", "/", "/b", "/a/bc");
+    plan = (struct hardened){0};
+    struct mount_index index = {.mounts = &plan.spec.mounts};
+    EACH(added, paths) {
+        EACH(path, paths) {
+            strings near = STRINGS(*path, path_from(*path, "x"), arena_format("%sx", *path));
+            EACH(sought, near)
+                assert_ptr_equal(mount_index_covering(&index, *sought),
+                                 mount_covering(&plan, *sought));
+        }
+        LIST_ADD(&plan.spec.mounts)->destination = *added;
+    }
 }
 
 TEST(an_exec_passes_through_the_same_code)
@@ -466,6 +684,18 @@ int main(void)
         cmocka_unit_test(only_the_networking_hook_and_listed_ones_run),
         cmocka_unit_test(no_limits_become_the_defaults),
         cmocka_unit_test(callers_choose_limits_up_to_the_ceiling),
+        cmocka_unit_test(a_sub_path_is_judged_as_the_folder_it_shows),
+        cmocka_unit_test(an_image_cannot_move_a_mount_off_a_share),
+        cmocka_unit_test(a_private_folder_is_known_where_it_is_bound_from),
+        cmocka_unit_test(a_volume_whose_files_are_elsewhere_needs_listing),
+        cmocka_unit_test(only_the_engines_data_holds_volumes),
+        cmocka_unit_test(a_pod_cannot_add_the_other_engines_annotations),
+        cmocka_unit_test(a_variable_raises_a_limit_only_under_a_ceiling),
+        cmocka_unit_test(a_second_mount_does_not_lift_the_protection),
+        cmocka_unit_test(a_root_that_is_a_host_folder_may_hold_no_keys),
+        cmocka_unit_test(only_a_running_dockerd_of_roots_is_the_networking_hook),
+        cmocka_unit_test(what_the_policy_trusts_is_shared_only_read_only),
+        cmocka_unit_test(the_index_of_mounts_agrees_with_a_scan),
         cmocka_unit_test(an_exec_passes_through_the_same_code),
         cmocka_unit_test(an_update_stays_under_the_ceilings),
     };

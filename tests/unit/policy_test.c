@@ -115,7 +115,8 @@ TEST(lists_add_and_null_empties_them)
                        "'wasm':{'engine':['old','run']}";
     assert_ok(load_over(base, "'mounts':{'protect':['b//c/']},'network':{'allow':[]},"
                               "'wasm':{'engine':['new']}"));
-    assert_strings(policy.mounts.protect, ".git/hooks .git/config a b/c");
+    assert_strings(policy.mounts.protect,
+                   ".git/hooks .git/config .git/commondir .git/config.worktree a b/c");
     assert_strings(policy.network.allow, "a.example:1");
     assert_strings(policy.wasm_engine, "new"); /* a command line is one value */
 

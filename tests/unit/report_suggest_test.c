@@ -57,13 +57,16 @@ static void only_what_a_policy_can_lift_is_added(void **state)
     assert_int_equal(policy.rules.items[0].action, RULE_FLAG);
     assert_holds(printed, "keyctl: it was denied\n//     DANGEROUS: ");
     assert_holds(printed, "Not lifted: socket AF_PACKET");
+    strings kept = STRINGS("bpf", "#999", "*.b.example", "c.example");
+    EACH(name, kept)
+        assert_holds(printed, arena_format("Not lifted: %s", *name));
 
     struct policy base = base_policy();
     const char *text = OUTPUT_OF(suggest_policy(&base, "a", true));
     struct json *result;
     assert_int_equal(json_parse(text, strlen(text), 0, &result), 0);
     assert_int_equal(json_get(result, "changes")->size, 4);
-    assert_int_equal(json_get(result, "not_lifted")->size, 7);
+    assert_int_equal(json_get(result, "not_lifted")->size, 6);
 }
 
 static void limits_are_doubled_and_ceilings_move_only_if_they_must(void **state)
