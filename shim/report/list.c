@@ -31,13 +31,6 @@ static void print_line(const struct record *record)
     putchar('\n');
 }
 
-static enum visited count_record(void *count, const struct record *record)
-{
-    (void)record;
-    ++*(uint64_t *)count;
-    return VISIT_DONE;
-}
-
 static enum visited list_record(void *context, const struct record *record)
 {
     struct listing *listing = context;
@@ -61,15 +54,19 @@ static enum visited list_record(void *context, const struct record *record)
 int report_list(const char *dir, const struct filter *filter, const struct list_options *options)
 {
     uint64_t count = 0;
-    struct query query = {dir, *filter, .quiet = true, .visit = count_record, .owner = &count};
-    if (options->tail != UNLIMITED && query_run(&query) < 0)
+    struct position from = {0};
+    if (options->tail != UNLIMITED && query_rewind(dir, filter, options->tail, &from, &count) < 0)
         return -1;
     struct listing listing = {.json = options->json};
     listing.to_skip = count > options->tail ? count - options->tail : 0;
     if (!options->json)
         table_print_row(&list_columns, CELLS("TIME", "ID", "EVENT", "WHAT"));
-    query = (struct query){dir, *filter, .follow = options->follow, .visit = list_record,
-                           .owner = &listing};
+    struct query query = {dir,
+                          *filter,
+                          .from = from,
+                          .follow = options->follow,
+                          .visit = list_record,
+                          .owner = &listing};
     return query_run(&query) < 0 ? -1 : print_finish();
 }
 
@@ -109,5 +106,12 @@ int report_timeline(const char *dir, const char *id, bool json)
     struct listing listing = {.json = json};
     struct query query = {dir, .visit = json ? list_record : show_record, .owner = &listing};
     query.filter = (struct filter){.id = query_resolve_id(dir, id), .whole_id = true};
-    return !query.filter.id || query_run(&query) < 0 ? -1 : print_finish();
+    if (!query.filter.id)
+        return -1;
+    /* `last` is one run, so earlier ones with the same id need not be looked for. */
+    struct filter creation = {.id = query.filter.id, .whole_id = true, .events = STRINGS("create")};
+    uint64_t count;
+    if (text_equal(id, "last") && query_rewind(dir, &creation, 1, &query.from, &count) < 0)
+        return -1;
+    return query_run(&query) < 0 ? -1 : print_finish();
 }

@@ -8,13 +8,17 @@
 #include "report/tally.h"
 
 enum {
-    FOLLOW_PAUSE_US = 100000
+    FOLLOW_PAUSE_US = 100000,
+    FIRST_STEP_BYTES = 256 << 10,
+    LONGEST_STEP_BYTES = 16 << 20,
 };
 
 struct search {
     const struct query *query;
     bool by_owner;
     struct tally owned; /* the runs and execs of that owner which have not ended */
+    uint64_t matched;
+    struct position last_match;
 };
 
 static bool names_an_owner(const char *event)
@@ -81,6 +85,15 @@ static bool matches(struct search *search, const struct record *record)
     return !filter->failed || record_is(record, "refused") || record_is_failed_exit(record);
 }
 
+static enum visited visit_match(struct search *search, const struct reader *reader,
+                                const struct record *record)
+{
+    const struct query *query = search->query;
+    search->matched++;
+    search->last_match = reader->line_at;
+    return query->visit ? query->visit(query->owner, record) : VISIT_DONE;
+}
+
 static int read_to_end(struct search *search, struct reader *reader)
 {
     const struct query *query = search->query;
@@ -89,11 +102,13 @@ static int read_to_end(struct search *search, struct reader *reader)
     struct line line;
     int more;
     while ((more = reader_next(reader, &line)) > 0) {
+        if (*query->to.day.file && !position_before(&reader->line_at, &query->to))
+            return 0;
         struct arena_block *mark = arena_mark();
         struct record record;
         enum visited visited = VISIT_DAMAGED;
         if (record_scan(line, needs_detail, search, &space, &record))
-            visited = matches(search, &record) ? query->visit(query->owner, &record) : VISIT_DONE;
+            visited = matches(search, &record) ? visit_match(search, reader, &record) : VISIT_DONE;
         arena_release(mark);
         if (visited == VISIT_FAILED)
             return -1;
@@ -107,21 +122,72 @@ static int read_to_end(struct search *search, struct reader *reader)
     return more;
 }
 
-int query_run(const struct query *query)
+static bool is_by_owner(const struct filter *filter)
 {
-    struct search search = {.query = query};
     for (size_t field = FIELD_SESSION; field < FIELDS; field++)
-        search.by_owner |= query->filter.owner[field] != NULL;
+        if (filter->owner[field])
+            return true;
+    return false;
+}
+
+/* No file holds a record later than its date. A run's owner may be named in an earlier one. */
+static struct position earliest_match(const struct filter *filter)
+{
+    if (!*filter->since.text || is_by_owner(filter))
+        return (struct position){0};
+    return (struct position){day_of(filter->since), 0};
+}
+
+static int run_search(const struct query *query, struct search *search)
+{
+    *search = (struct search){.query = query, .by_owner = is_by_owner(&query->filter)};
     AUTO_READER struct reader reader = reader_for(query->dir);
-    /* No file holds a record later than its date. A run's owner may be named in an earlier one. */
-    if (*query->filter.since.text && !search.by_owner)
-        reader.first_day = day_of(query->filter.since);
+    reader.from = earliest_match(&query->filter);
+    if (position_before(&reader.from, &query->from))
+        reader.from = query->from;
 
     int result;
-    while ((result = read_to_end(&search, &reader)) == 0 && query->follow && fflush(stdout) == 0)
+    while ((result = read_to_end(search, &reader)) == 0 && query->follow && fflush(stdout) == 0)
         usleep(FOLLOW_PAUSE_US);
-    tally_free(&search.owned);
+    tally_free(&search->owned);
     return result;
+}
+
+int query_run(const struct query *query)
+{
+    struct search search;
+    return run_search(query, &search);
+}
+
+int query_rewind(const char *dir, const struct filter *filter, uint64_t wanted,
+                 struct position *from, uint64_t *count)
+{
+    struct query query = {dir, *filter, .quiet = true};
+    struct position earliest = earliest_match(filter);
+    struct search search;
+    *from = (struct position){0};
+    *count = 0;
+    if (is_by_owner(filter)) { /* which only a reading from the beginning can tell */
+        int result = run_search(&query, &search);
+        *count = search.matched;
+        return result;
+    }
+    for (off_t step = FIRST_STEP_BYTES;; step += step < LONGEST_STEP_BYTES ? step : 0) {
+        query.to = query.from;
+        int moved = reader_step_back(dir, &query.from, step);
+        if (moved <= 0 || position_before(&query.from, &earliest))
+            return moved < 0 ? -1 : 0;
+        if (run_search(&query, &search) < 0)
+            return -1;
+        *from = query.from;
+        *count += search.matched;
+        if (wanted == 1 && *count) {
+            *from = search.last_match;
+            *count = 1;
+        }
+        if (*count >= wanted)
+            return 0;
+    }
 }
 
 struct lookup {
@@ -177,6 +243,9 @@ const char *query_resolve_id(const char *dir, const char *typed)
     if (text_equal(typed, "last")) {
         query.filter.events = STRINGS("create", "refused");
         query.visit = note_latest;
+        uint64_t count;
+        if (query_rewind(dir, &query.filter, 1, &query.from, &count) < 0)
+            return NULL;
     } else {
         query.filter.id = typed;
     }

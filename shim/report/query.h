@@ -29,8 +29,15 @@ struct query {
     /* What it allocates in the arena is released afterwards. */
     enum visited (*visit)(void *owner, const struct record *record);
     void *owner;
+    struct position from, to; /* the part of the log to read; with no day, all of it */
 };
 
 int query_run(const struct query *query);
+/*
+ * Searches from the log's end until `wanted` records match, or no more can. Sets `from`, and says
+ * how many match from there on, which may be more. If one is wanted, `from` is that very record.
+ */
+int query_rewind(const char *dir, const struct filter *filter, uint64_t wanted,
+                 struct position *from, uint64_t *count);
 /* The id that is meant by an id, a prefix of only one, or "last". NULL on failure. */
 const char *query_resolve_id(const char *dir, const char *typed);

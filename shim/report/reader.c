@@ -22,6 +22,12 @@ void reader_close(struct reader *reader)
     buffer_free(&reader->block);
 }
 
+bool position_before(const struct position *a, const struct position *b)
+{
+    int order = strcmp(a->day.file, b->day.file);
+    return order ? order < 0 : a->offset < b->offset;
+}
+
 static bool take_line(struct reader *reader, struct line *line)
 {
     if (reader->taken == reader->block.size)
@@ -32,6 +38,7 @@ static bool take_line(struct reader *reader, struct line *line)
         return false;
     size_t size = (size_t)(end - start);
     *line = (struct line){start, reader->overlong || size >= AUDIT_MAX_LINE ? 0 : size};
+    reader->line_at = (struct position){reader->day, reader->block_at + (off_t)reader->taken};
     reader->taken += size + 1;
     reader->overlong = false;
     reader->line_number++;
@@ -74,7 +81,7 @@ static int find_later_days(struct reader *reader)
     int result = folder_list_days(reader->dir, &days) < 0 ? folder_fail(reader->path, NULL) : 0;
     EACH(day, days)
         if (strcmp(day->file, reader->day.file) > 0 &&
-            strcmp(day->file, reader->first_day.file) >= 0)
+            strcmp(day->file, reader->from.day.file) >= 0)
             buffer_add(&reader->days, day, sizeof *day);
     arena_release(mark);
     return result;
@@ -86,7 +93,9 @@ static int open_next_day(struct reader *reader)
     memcpy(&reader->day, reader->days.data, sizeof reader->day);
     buffer_drop_front(&reader->days, sizeof reader->day);
     close_fd(&reader->fd);
-    reader->block_at = 0;
+    /* One byte early, so that the piece to pass over is empty if a line begins just there. */
+    bool within = reader->from.offset && text_equal(reader->day.file, reader->from.day.file);
+    reader->block_at = within ? reader->from.offset - 1 : 0;
     reader->line_number = 0;
     reader->fd = folder_open_file(reader->dir, reader->day.file, O_RDONLY, &status);
     if (reader->fd < 0 && errno != ENOENT) /* retention may have taken it meanwhile */
@@ -99,6 +108,8 @@ int reader_next(struct reader *reader, struct line *line)
 {
     for (;;) {
         int found = next_in_file(reader, line);
+        if (found > 0 && position_before(&reader->line_at, &reader->from))
+            continue;
         if (found)
             return found;
         reader->fragment = reader->overlong || reader->taken < reader->block.size;
@@ -122,4 +133,30 @@ int reader_next(struct reader *reader, struct line *line)
         if (open_next_day(reader) < 0)
             return -1;
     }
+}
+
+/* To the end of the file before. */
+static int step_to_earlier_day(const char *path, struct position *position)
+{
+    AUTO_READER struct reader reader = reader_for(path);
+    if (find_later_days(&reader) < 0)
+        return -1;
+    for (size_t i = reader.days.size / sizeof(struct day); i-- > 0;) {
+        const struct day *day = (const struct day *)reader.days.data + i;
+        struct stat status;
+        if (*position->day.file && strcmp(day->file, position->day.file) >= 0)
+            continue;
+        /* Whoever reads it says what is wrong with it. */
+        bool sized = fstatat(reader.dir, day->file, &status, AT_SYMLINK_NOFOLLOW) == 0;
+        *position = (struct position){*day, sized ? status.st_size : 0};
+        return 1;
+    }
+    return 0;
+}
+
+int reader_step_back(const char *path, struct position *position, off_t bytes)
+{
+    int moved = position->offset ? 1 : step_to_earlier_day(path, position);
+    position->offset -= bytes < position->offset ? bytes : position->offset;
+    return moved;
 }

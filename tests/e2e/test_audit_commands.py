@@ -60,6 +60,37 @@ def test_a_mistake_gets_one_line(agentsbx, args, cause):
     assert cause in error_line(agentsbx("audit", *args, check=False))
 
 
+def test_the_newest_records_are_found_from_the_end(agentsbx, tmp_path):
+    log = tmp_path / "log"
+    log.mkdir(mode=0o700)
+    agentsbx.policy.write({"audit": {"dir": str(log)}})
+    records = []
+    for day in ("2027-01-02", "2027-01-03"):
+        with (log / f"{day}.jsonl").open("w") as file:
+            for _ in range(1500):
+                number = len(records)
+                event = "start" if number % 2000 else "create"
+                head = {"v": 1, "seq": number, "time": f"{day}T00:00:00.000000Z"}
+                records.append({**head, "id": f"run{number // 2000}", "event": event, "pad": ""})
+                # At 512 bytes a line, each step back lands just where one begins.
+                records[-1]["pad"] = "x" * (511 - len(json.dumps(records[-1], separators=",:")))
+                print(json.dumps(records[-1], separators=",:"), file=file)
+        if day == "2027-01-02":
+            with (log / f"{day}.jsonl").open("a") as file:
+                print(json.dumps(records[-1] | {"pad": ""}, separators=",:"), file=file)
+            records.append(records[-1] | {"pad": ""})  # and in this file, within one
+    (log / "2027-01-04.jsonl").touch()
+    assert listed(agentsbx, "-n", "9999") == records
+
+    (log / "2027-01-01.jsonl").mkdir()  # whoever reads this far fails
+    assert agentsbx("audit", "list", check=False).returncode != 0
+    for count in (0, 1, 512, 513, 1500, 1501, 3001):
+        assert listed(agentsbx, "-n", str(count)) == records[len(records) - count :]
+    assert listed(agentsbx, "-n", "2", "--event", "create") == records[::2000]
+    shown = agentsbx("audit", "show", "last", "--json").stdout
+    assert list(map(json.loads, shown.splitlines())) == records[2000:]
+
+
 def test_follow_starts_before_the_log_exists(agentsbx, make_bundle, tmp_path):
     output = tmp_path / "followed"
     argv = agentsbx.argv("audit", "list", "--follow", "--json")
