@@ -19,6 +19,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "kernel/fanotify.h"
+#include "shared/alarm.h"
 #include "shared/census.h"
 #include "shared/inode.h"
 #include "shared/large_files.h"
@@ -35,6 +36,7 @@ enum {
     LONGEST_BATCH_MS = 50,
     LONGEST_BUSY_LOOK_MS = 250,
     IDLE_LOOK_MS = 1000,
+    MOST_LOOKS_BEFORE_SLEEP = 64,
     ROUTINE_CENSUS_MS = 500,
     ROUTINE_REST = 50, /* times its own length between routine censuses */
     BURST_MS = 2,      /* a routine census works this long and then rests */
@@ -48,7 +50,8 @@ enum {
 struct meter {
     struct census census; /* first, so that its `pause` can find the meter */
     struct large_files large;
-    int channel;
+    int channel, alarm;
+    uint64_t idle_looks, looks_before_sleep;
     bool lost_events;
     bool urgent;     /* the census under way must not rest */
     bool asked;      /* a measurement is awaited */
@@ -299,9 +302,34 @@ static bool answer_needs_census(const struct meter *meter)
                                   (meter->census.group < 0 || meter->census.account.total > 0));
 }
 
+static uint64_t read_cpu_ns(const struct meter *meter)
+{
+    struct arena_block *mark = arena_mark();
+    uint64_t cpu_ns = meter->census.setup.cpu_ns(meter->census.setup.owner);
+    arena_release(mark);
+    return cpu_ns;
+}
+
+/* Where the alarm cannot be set, or others keep ringing it, it is tried ever less often. */
+static void sleep_until_change(struct meter *meter)
+{
+    uint64_t began = clock_monotonic_ms();
+    /* What the sandbox did before the alarm was set shows in its CPU time. */
+    if (alarm_set(&meter->alarm, &meter->census) && read_cpu_ns(meter) == meter->cpu_ns) {
+        struct pollfd sources[] = {{meter->channel, POLLIN, 0},
+                                   {meter->census.group, POLLIN, 0},
+                                   {meter->alarm, POLLIN, 0}};
+        poll(sources, COUNT_OF(sources), -1);
+    }
+    alarm_clear(meter->alarm);
+    bool paid_off = clock_monotonic_ms() - began >= IDLE_LOOK_MS;
+    meter->looks_before_sleep =
+        paid_off ? 0 : clamp(2 * meter->looks_before_sleep, 1, MOST_LOOKS_BEFORE_SLEEP);
+    meter->idle_looks = 0;
+}
+
 static int measure_until_passed(struct meter *meter)
 {
-    const struct disk_meter_setup *setup = &meter->census.setup;
     for (uint64_t wait_ms = SHORTEST_LOOK_MS; !meter->passed;) {
         if (meter->asked && !answer_needs_census(meter))
             answer_within_limit(meter);
@@ -310,13 +338,16 @@ static int measure_until_passed(struct meter *meter)
             return fail_within("measure disk use");
         if (due_ms == 0)
             continue;
+        bool idle = due_ms == UINT64_MAX && wait_ms == IDLE_LOOK_MS && meter->census.group >= 0;
+        if (idle && meter->idle_looks++ > meter->looks_before_sleep) {
+            sleep_until_change(meter);
+            due_ms = 0;
+        }
         look(meter, due_ms < wait_ms ? due_ms : wait_ms);
         if (meter->asked)
             continue;
 
-        struct arena_block *mark = arena_mark();
-        uint64_t cpu_ns = setup->cpu_ns(setup->owner);
-        arena_release(mark);
+        uint64_t cpu_ns = read_cpu_ns(meter);
         wait_ms = cpu_ns != meter->cpu_ns ? safe_wait_ms(meter, LONGEST_BUSY_LOOK_MS)
                                           : clamp(2 * wait_ms, 0, IDLE_LOOK_MS);
         meter->cpu_ns = cpu_ns;
@@ -402,6 +433,7 @@ int disk_meter_start(const struct disk_meter_setup *setup)
     AUTO_CLOSE int near_end = ends[0];
     struct meter *meter = NEW(struct meter);
     meter->channel = ends[1];
+    meter->alarm = -1;
     if (prepare(meter, setup) == 0 && start_thread(meter) == 0)
         return take_fd(&near_end);
     EACH(place, meter->census.places)

@@ -1,9 +1,14 @@
 """The limit on what a sandbox adds to disk."""
 
+import contextlib
+import os
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
-from support import BUSYBOX, WORKBENCH, run
+from support import BUSYBOX, WORKBENCH, run, wait_until
+from support.commands import TIMEOUT
 
 MB = 1 << 20
 LIMIT = ["-e", "AGENTSBX_DISK=20M"]
@@ -84,6 +89,35 @@ for i in range(12):
     finally:
         run("umount", "--lazy", tmp_path)
     assert_stopped(result, audit.one(docker.last_id(), "exit"))
+
+
+def meter_sleeps(folder):
+    """Only the meter's alarm marks a whole filesystem with this mask."""
+    device = folder.stat().st_dev
+    mark = re.compile(rf"sdev:{os.major(device) << 20 | os.minor(device):x} \S+ mask:40000186 ")
+    for name in Path("/proc").glob("[0-9]*/comm"):
+        with contextlib.suppress(OSError):
+            if name.read_text().startswith("agentsbx") and any(
+                mark.search(info.read_text()) for info in (name.parent / "fdinfo").iterdir()
+            ):
+                return True
+    return False
+
+
+def test_folders_made_after_a_long_sleep_wake_the_meter(agentsbx, tmp_path):
+    folder = tmp_path / "quiet"
+    folder.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
+    code = f"{PRELUDE}input()\n{WAYS['folders']}\ninput()"
+    argv = agentsbx.argv("sandbox", "-w", folder, "--disk", "20M", "--", "python3", "-c", code)
+    try:
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, bufsize=0) as process:
+            wait_until(lambda: meter_sleeps(folder), "the meter to sleep")
+            process.stdin.write(b"\n")
+            process.wait(TIMEOUT)
+    finally:
+        run("umount", "--lazy", folder)
+    assert [record["reason"] for record in agentsbx.audit.records(event="exit")] == ["disk"]
 
 
 def test_deleting_frees(docker):
