@@ -4,6 +4,7 @@
 #include <mntent.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/fanotify.h>
 #include <unistd.h>
 
@@ -132,6 +133,21 @@ static bool is_gone(void)
     return errno == ENOENT || errno == ESTALE || errno == ENOTDIR;
 }
 
+/* It brings no trap with it, so it is no reason for a walk. */
+static bool is_plain(const struct stat *status, const struct event *event)
+{
+    return S_ISREG(status->st_mode) || (S_ISDIR(status->st_mode) && !event->moved);
+}
+
+/* Some filesystems ignore case. */
+static bool is_named(const struct claims *claims, const char *name)
+{
+    EACH(wanted, claims->names)
+        if (strcasecmp(*wanted, name) == 0)
+            return true;
+    return false;
+}
+
 /* Looks at what has the name now. If that came later, it has a later event. False if unsure. */
 static bool claim_in(struct claims *claims, const struct watched_tree *tree,
                      const struct event *event)
@@ -140,8 +156,8 @@ static bool claim_in(struct claims *claims, const struct watched_tree *tree,
     struct stat status, parent;
     if (dir < 0 || fstatat(dir, event->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return is_gone();
-    if (S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && !event->moved) ||
-        !lies_in(tree, dir))
+    bool named = is_named(claims, event->name);
+    if ((is_plain(&status, event) && !named) || !lies_in(tree, dir))
         return true;
 
     union handle handle;
@@ -152,12 +168,12 @@ static bool claim_in(struct claims *claims, const struct watched_tree *tree,
     if (event->file && (event->file->handle_bytes != handle.head.handle_bytes ||
                         memcmp(event->file, &handle, handle_size(event->file)) != 0))
         return true;
-    if (S_ISDIR(status.st_mode))
+    if (S_ISDIR(status.st_mode) && event->moved)
         *table_add(&claims->moved, file_key(&status, &handle)) = changed_ns(&status);
-    else
+    if (!S_ISDIR(status.st_mode) || named)
         table_add(&claims->made, status.st_nlink == 1 ? file_key(&parent, &handle)
                                                       : name_key(&parent, event->name, &handle));
-    claims->news = true;
+    claims->news |= !is_plain(&status, event);
     return claims->made.count + claims->moved.count < MAX_CLAIMS;
 }
 

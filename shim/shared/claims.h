@@ -9,7 +9,7 @@
 #include <sys/types.h>
 #include <sys/vfs.h>
 
-#include "base/arena.h"
+#include "base/text.h"
 #include "shared/table.h"
 
 /* A shared folder, or a mount inside one. */
@@ -22,9 +22,10 @@ struct watched_tree {
 struct claims {
     int group; /* readable when there are events; -1 if there is none, or events were lost */
     LIST(struct watched_tree) trees;
+    strings names;      /* set by the owner: plain files and folders that are named so count too */
     struct table made;  /* keys alone */
     struct table moved; /* for each folder, a time by which it had been moved */
-    bool news;          /* set by each claim; its reader clears it */
+    bool news;          /* set by each claim that calls for a walk; its reader clears it */
 };
 
 /* Without root there is no group, and nothing can be watched. */

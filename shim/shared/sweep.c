@@ -391,6 +391,17 @@ int sweep_add_folder(struct sweep *sweep, const char *source)
     return 0;
 }
 
+/* The folder may itself be the first steps of the path, such as .git. It then stands as ".". */
+static void note_unmade(struct swept_folder *folder, const char *path)
+{
+    if (!path_exists(folder, path))
+        strings_add(&folder->unmade, path);
+    for (const char *rest = path; (rest = strchr(rest + 1, '/'));)
+        if (text_ends_with(folder->source, arena_format("/%.*s", (int)(rest - path), path)) &&
+            !path_exists(folder, rest + 1))
+            strings_add(&folder->unmade, arena_format(".%s", rest));
+}
+
 int sweep_begin(struct sweep *sweep, const struct sweeper_setup *setup)
 {
     sweep->id = setup->id;
@@ -398,14 +409,15 @@ int sweep_begin(struct sweep *sweep, const struct sweeper_setup *setup)
     sweep->audit = setup->audit;
     sweep->is_root = geteuid() == 0;
     sweep->started_ns = file_clock_ns();
+    EACH(path, setup->protect)
+        strings_add(&sweep->claims.names, path_name(*path));
     EACH(shared, setup->folders)
         if (sweep_add_folder(sweep, shared->source) < 0 && errno != ENOTDIR)
             return -1;
     EACH(folder, sweep->folders) {
         folder->watched = claims_watch(&sweep->claims, folder->source);
         EACH(path, setup->protect)
-            if (!path_exists(folder, *path))
-                strings_add(&folder->unmade, *path);
+            note_unmade(folder, *path);
         struct pass pass = begin_pass(sweep, folder);
         walk_folder(&pass, remember);
         if (end_pass(&pass) < 0)

@@ -125,6 +125,50 @@ def test_a_new_protected_path_is_recorded(docker, audit, folder):
     assert (record["folder"], record["path"]) == (str(folder), ".git/hooks")
 
 
+@pytest.fixture
+def repository(folder):
+    run("git", "init", "-q", "--template=", folder)
+    born = (folder / ".git").stat().st_ctime_ns
+    wait_until(lambda: folder.touch() or folder.stat().st_ctime_ns > born + 2e7, "the file clock")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("share", "script", "name"),
+    [
+        (".", "echo x >.git/commondir", "commondir"),
+        (".", "echo x >new; mv new .git/config.worktree", "config.worktree"),
+        (".", "ln .git/HEAD .git/commondir", "commondir"),
+        (".", "mkdir .git/hooks", "hooks"),
+        (".git", "echo x >commondir", "commondir"),
+    ],
+)
+def test_a_new_protected_path_in_an_old_repository_is_renamed(
+    agentsbx, repository, share, script, name
+):
+    agentsbx("sandbox", "-w", repository / share, "--", "sh", "-ec", script)
+    (record,) = agentsbx.audit.records(event="protected")
+    assert record["renamed"].startswith(f"{name}.refused-")
+    assert not (repository / ".git" / name).exists()
+    assert (repository / ".git" / record["renamed"]).exists()
+    assert f"renamed {record['renamed']}" in agentsbx("audit", "show", "last").stdout
+
+
+def test_a_protected_path_that_the_host_makes_meanwhile_stays(docker, repository):
+    id = start(docker, repository)
+    (repository / ".git/commondir").write_text("host")
+    kill(docker, id)
+    assert (repository / ".git/commondir").read_text() == "host"
+
+
+def test_a_repository_that_the_sandbox_made_keeps_its_config(agentsbx, folder):
+    agentsbx("sandbox", "-w", folder, "--", "git", "init", "-q")
+    assert "[core]" in (folder / ".git/config").read_text()
+    records = agentsbx.audit.records(event="protected")
+    assert ".git/config" in [record["path"] for record in records]
+    assert not any("renamed" in record for record in records)
+
+
 @BOTH
 def test_a_host_socket_in_the_folder_is_masked(docker, folder, runtime):
     with socket.socket(socket.AF_UNIX) as server:
