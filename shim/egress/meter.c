@@ -61,10 +61,10 @@ void meter_open(struct entry *entry, const struct destination *destination)
 
 static uint16_t take_slot(void)
 {
-    for (uint16_t slot = 1; slot <= EGRESS_SLOTS; slot++)
+    for (int slot = 1; slot <= EGRESS_SLOTS; slot++)
         if (!slot_taken[slot]) {
             slot_taken[slot] = true;
-            return slot;
+            return (uint16_t)slot;
         }
     _exit(1); /* there are as many slots as clients */
 }

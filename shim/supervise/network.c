@@ -34,7 +34,7 @@ static char *read_counters(int fd, char *text, size_t size)
 /* A line of names, then a line of numbers. */
 static uint64_t ipv4_unrouted(int fd)
 {
-    char text[1024];
+    char text[1024] = "";
     const char *name = strstr(read_counters(fd, text, sizeof text), " OutNoRoutes");
     const char *number = strchr(text, '\n');
     for (const char *at = text; name && number && at <= name; at++)
