@@ -6,8 +6,13 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/process.h"
 #include "supervise/records.h"
 #include "supervise/run.h"
+
+enum {
+    INIT_EXIT_MS = 100
+};
 
 static int leave_creator(void)
 {
@@ -65,6 +70,9 @@ bool supervise(struct supervisor_setup *setup)
     while (run->phase != PHASE_REPORTED)
         run_turn(run);
     requests_stop();
-    return !setup->attached || channel_send(run->client.fd, CONTROL_OUTCOME, &run->outcome,
-                                            sizeof run->outcome, NULL, 0) == 0;
+    bool told = !setup->attached || channel_send(run->client.fd, CONTROL_OUTCOME, &run->outcome,
+                                                 sizeof run->outcome, NULL, 0) == 0;
+    /* This process's exit tears the namespaces down, and would take the CPU that init's needs. */
+    process_ended(sandbox->init, INIT_EXIT_MS);
+    return told;
 }
