@@ -16,8 +16,8 @@ static const struct {
                                                             owners */
     {add_scratch, false},        /* fills the gaps that the caller's mounts leave */
     {add_identity_files, false}, /* needs the home */
-    {add_code_mounts, false},    {harden_kernel_views, false}, /* puts /proc, /dev and /sys ahead of
-                                                                  every other mount */
+    {add_code_mounts, false},    {harden_kernel_views, false}, /* puts /proc and /dev ahead of every
+                                                                  other mount */
     {harden_devices, true},      {harden_syscalls, true},      {harden_main_process, true},
     {check_delegate, true},
 };

@@ -61,14 +61,17 @@ int harden_kernel_views(struct hardened *plan)
              "newinstance,ptmxmode=0666,mode=0620,max=1024");
     if (!mount_covering(plan, "/dev/shm"))
         add_view(&mounts, "tmpfs", "/dev/shm", LOCKED, "mode=1777,size=65536k");
-    add_view(&mounts, "sysfs", "/sys", LOCKED | MOUNT_ATTR_RDONLY, "");
-    mounts.items[mounts.count - 1].point_only = plan->request.policy->delegate.path;
-    if (plan->caller.engine != ENGINE_SANDBOX && !plan->request.policy->delegate.path) {
+    bool delegated = plan->request.policy->delegate.path;
+    bool whole = plan->caller.engine != ENGINE_SANDBOX && !delegated;
+    if (whole)
         add_view(&mounts, "mqueue", "/dev/mqueue", LOCKED, "");
-        add_view(&mounts, "cgroup", "/sys/fs/cgroup", LOCKED | MOUNT_ATTR_RDONLY, "");
-    }
     EACH(mount, spec->mounts)
         *LIST_ADD(&mounts) = *mount;
+    /* Last, so that init can mount the rest while the network and the cgroups are being made. */
+    add_view(&mounts, "sysfs", "/sys", LOCKED | MOUNT_ATTR_RDONLY, "");
+    mounts.items[mounts.count - 1].point_only = delegated;
+    if (whole)
+        add_view(&mounts, "cgroup", "/sys/fs/cgroup", LOCKED | MOUNT_ATTR_RDONLY, "");
     spec->mounts = mounts;
 
     spec->readonly_paths = (strings){0};

@@ -36,25 +36,34 @@ static int leave_creator(struct init *init)
 bool init_is_given_network(const struct hardened *plan)
 {
     const struct namespace *namespaces = plan->spec.namespaces;
-    return plan->sealed && !namespaces[NS_NETWORK].path && !namespaces[NS_USER].wanted;
+    return plan->request.policy->harden && !namespaces[NS_NETWORK].path &&
+           !namespaces[NS_USER].wanted;
 }
 
 static int make_namespaces(struct init *init)
 {
     int flags = namespaces_to_make(init->spec) & ~(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWCGROUP);
-    if (unshare(flags) < 0)
+    if (unshare(init_is_given_network(init->plan) ? flags & ~CLONE_NEWNET : flags) < 0)
         return init->setup->rootless ? fail_errno(NO_USER_NAMESPACES)
                                      : fail_errno("make the namespaces");
     return (init->ready[READY_MOUNTS] = namespace_open(0, NS_MOUNT)) < 0 ? -1 : 0;
 }
 
-/* Init stays there for the sysctls and for sysfs, which shows the interfaces of whoever mounts it.
- */
+static int join_given_network(struct init *init)
+{
+    struct message given;
+    if (channel_expect(init->setup->channel, SYNC_NETWORK, &given) < 0)
+        return -1;
+    AUTO_CLOSE int network = given.fds[0];
+    return setns(network, CLONE_NEWNET) < 0 ? fail_errno("enter a network namespace") : 0;
+}
+
+/* Init stays for the sysctls and for sysfs, which shows the interfaces of whoever mounts it. */
 static int enter_workload_network(struct init *init)
 {
     const struct hardened *plan = init->plan;
     if (init_is_given_network(plan))
-        return namespace_raise_loopback();
+        return join_given_network(init) < 0 ? -1 : namespace_raise_loopback();
     if (plan->sealed && (init->engine_network = namespace_open(0, NS_NETWORK)) < 0)
         return -1;
     if (plan->pod_network)
@@ -102,8 +111,13 @@ static int join_cgroups(struct init *init)
 
 static int attach_root(struct init *init)
 {
-
     return rootfs_attach(&init->setup->rootfs);
+}
+
+/* In a user namespace nothing can be made before the creator has written the id maps. */
+static int begin_filling_root(struct init *init)
+{
+    return init->spec->namespaces[NS_USER].wanted ? 0 : rootfs_begin_filling(&init->setup->rootfs);
 }
 
 /* Files can be made only under an id that the user namespace maps. */
@@ -130,15 +144,12 @@ static int fill_root(struct init *init)
 
 static int enter_engine_network(struct init *init)
 {
-    struct message given;
-    if (init_is_given_network(init->plan)) {
-        if (channel_expect(init->setup->channel, SYNC_NETWORK, &given) < 0)
-            return -1;
-        init->engine_network = given.fds[0];
-    }
-    if (init->plan->sealed && setns(init->engine_network, CLONE_NEWNET) < 0)
-        return fail_errno("enter the engine's network");
-    return 0;
+    if (!init->plan->sealed)
+        return 0;
+    if (init_is_given_network(init->plan))
+        return join_given_network(init);
+    return setns(init->engine_network, CLONE_NEWNET) < 0 ? fail_errno("enter the engine's network")
+                                                         : 0;
 }
 
 bool init_waits_for_hooks(const struct spec *spec)
@@ -182,11 +193,12 @@ static int report_ready(struct init *init)
 static int (*const steps[])(struct init *) = {
     leave_creator,
     make_namespaces,
+    attach_root,
+    begin_filling_root, /* while the creator makes the network and the cgroups */
     enter_workload_network,
     keep_workload_network,
-    await_creator, /* which has been making the cgroups meanwhile */
+    await_creator,
     join_cgroups,
-    attach_root, /* while the host's paths are still open to us */
     become_namespace_root,
     configure_namespaces,
     fill_root,

@@ -17,7 +17,7 @@ struct init_setup {
     int channel;
 };
 
-/* Whether the creator is to make the engine's network namespace, which saves init the time. */
+/* Whether the creator is to make the network namespaces, while init is busy with the mounts. */
 bool init_is_given_network(const struct hardened *plan);
 /* Whether init stops at MOUNTED for the creator to run hooks. */
 bool init_waits_for_hooks(const struct spec *spec);

@@ -2,8 +2,9 @@
  * The conversation with a workload's parent: init, or for an exec a small process outside the PID
  * namespace, which joins in at PREPARE. Any other message, or an early end, aborts the launch.
  *
+ *   creator ── NETWORK ───▶ init                      the workload's, if the creator makes it
  *   creator ── CONFINED ──▶ init                      id maps and cgroups exist
- *   creator ── NETWORK ───▶ init                      only if the creator makes the engine's
+ *   creator ── NETWORK ───▶ init                      the engine's, likewise
  *   creator ◀── MOUNTED ─── init                      only if hooks are to run
  *   creator ── HOOKS_RAN ─▶ init
  *                           init ─── READY ──▶ supervisor

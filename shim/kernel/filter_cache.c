@@ -1,4 +1,5 @@
 /* Compiling a filter takes longer than the rest of a start, so the result is kept. */
+#include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -106,5 +107,6 @@ int filter_compile_cached(const struct syscall_plan *plan, const char *folder, s
     if (filter_compile(plan, out) < 0)
         return -1;
     write_entry(path, out);
+    malloc_trim(0); /* or init and the supervisor would inherit libseccomp's freed heap */
     return 0;
 }

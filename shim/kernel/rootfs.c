@@ -181,13 +181,28 @@ static int place(const struct rootfs *rootfs, const struct mount *mount,
     return mount_attach(tree, target) < 0 ? -1 : mount_set_propagation(tree, mount->propagation);
 }
 
+static int place_mounts(struct rootfs *rootfs, bool early)
+{
+    for (; rootfs->placed < rootfs->spec->mounts.count; rootfs->placed++) {
+        const struct mount *mount = &rootfs->spec->mounts.items[rootfs->placed];
+        /* What is copied up must count against the memory limit. */
+        if (early && (mount->copy_up || TEXT_IS_ONE_OF(mount->type, "sysfs", "cgroup", "cgroup2")))
+            break;
+        if (place(rootfs, mount, &rootfs->sources[rootfs->placed]) < 0)
+            return fail_within("the mount on %s", mount->destination);
+    }
+    return 0;
+}
+
+int rootfs_begin_filling(struct rootfs *rootfs)
+{
+    return place_mounts(rootfs, true);
+}
+
 int rootfs_fill(struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
-    EACH(mount, spec->mounts)
-        if (place(rootfs, mount, &rootfs->sources[mount - spec->mounts.items]) < 0)
-            return fail_within("the mount on %s", mount->destination);
-    if (rootfs_make_devices(rootfs) < 0)
+    if (place_mounts(rootfs, false) < 0 || rootfs_make_devices(rootfs) < 0)
         return -1;
 
     const char *cwd = spec->process.cwd ? spec->process.cwd : "/";

@@ -12,6 +12,7 @@ struct rootfs {
     const char *place; /* where to assemble it; NULL for where it is */
 
     int root;                     /* -1 until it is attached */
+    size_t placed;                /* how many of the mounts */
     struct mount_source *sources; /* one for each mount */
 };
 
@@ -19,6 +20,8 @@ struct rootfs {
 int rootfs_open_sources(struct rootfs *rootfs);
 /* In init, in this order. */
 int rootfs_attach(struct rootfs *rootfs);
+/* Optional: the leading mounts that depend on neither the network nor the cgroups. */
+int rootfs_begin_filling(struct rootfs *rootfs);
 int rootfs_fill(struct rootfs *rootfs);
 int rootfs_seal(struct rootfs *rootfs);
 int rootfs_enter(struct rootfs *rootfs);

@@ -162,6 +162,19 @@ static int tell_init(const struct creation *making, enum sync_message type, int 
     return sent < 0 && errno != EPIPE ? -1 : 0; /* if init has failed, the next receive says why */
 }
 
+static int give_network(struct creation *making)
+{
+    if (!init_is_given_network(making->plan))
+        return 0;
+    AUTO_CLOSE int network = namespace_new_network();
+    return network < 0 ? -1 : tell_init(making, SYNC_NETWORK, network);
+}
+
+static int give_engine_network(struct creation *making)
+{
+    return making->plan->sealed ? give_network(making) : 0;
+}
+
 static int confine_init(struct creation *making)
 {
     const struct spec *spec = &making->plan->spec;
@@ -171,14 +184,6 @@ static int confine_init(struct creation *making)
     if (cgroup_after_fork(&making->state->cgroups, &spec->resources, making->init_pid) < 0)
         return -1;
     return tell_init(making, SYNC_CONFINED, -1);
-}
-
-static int make_engine_network(struct creation *making)
-{
-    if (!init_is_given_network(making->plan))
-        return 0;
-    AUTO_CLOSE int network = namespace_new_network();
-    return network < 0 ? -1 : tell_init(making, SYNC_NETWORK, network);
 }
 
 static int run_hooks(struct creation *making)
@@ -268,13 +273,13 @@ static int await_supervisor(struct creation *making)
 }
 
 static int (*const steps[])(struct creation *) = {
-    await_admission,     block_signals,   compile_filter,
-    record_intent,                      /* before anything that would have to be undone
-                                         */
-    prepare_delegate,    start_sweeper, /* before init, whose PID namespace it encloses */
-    open_sources,        fork_init,       confine_init,
-    make_engine_network, /* this and the rest while init builds the root */
-    run_hooks,           fork_supervisor, await_supervisor,
+    await_admission,  block_signals,       compile_filter, record_intent, /* before anything that
+                                                                           * would have to be undone
+                                                                           */
+    prepare_delegate, start_sweeper, /* before init, whose PID namespace it encloses */
+    open_sources,     fork_init,           give_network, /* this and the rest while init builds the
+                                                            root */
+    confine_init,     give_engine_network, run_hooks,      fork_supervisor, await_supervisor,
 };
 
 static int undo(struct creation *making)
