@@ -1,4 +1,5 @@
 #include "base/arena.h"
+#include "base/buffer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -49,16 +50,12 @@ char *arena_text(const char *text)
 
 char *arena_format(const char *format, ...)
 {
-    char *text;
+    AUTO_BUFFER struct buffer text = {0};
     va_list args;
     va_start(args, format);
-    int size = vasprintf(&text, format, args);
+    buffer_vformat(&text, format, args);
     va_end(args);
-    if (size < 0)
-        out_of_memory();
-    char *copy = arena_copy(text, (size_t)size);
-    free(text);
-    return copy;
+    return arena_copy(text.data, text.size);
 }
 
 struct arena_block *arena_mark(void)

@@ -47,17 +47,28 @@ void buffer_add_text(struct buffer *buffer, const char *text)
     buffer_add(buffer, text, strlen(text));
 }
 
-void buffer_format(struct buffer *buffer, const char *format, ...)
+void buffer_vformat(struct buffer *buffer, const char *format, va_list args)
 {
-    char *text;
-    va_list args;
-    va_start(args, format);
-    int size = vasprintf(&text, format, args);
-    va_end(args);
+    /* Most texts fit in the room that there is. The first try measures one that does not. */
+    va_list again;
+    va_copy(again, args);
+    char *end = buffer_reserve(buffer, 0);
+    size_t room = buffer->capacity - buffer->size;
+    int size = vsnprintf(end, room, format, args);
+    if (size >= 0 && (size_t)size >= room)
+        size = vsnprintf(buffer_reserve(buffer, (size_t)size), (size_t)size + 1, format, again);
+    va_end(again);
     if (size < 0)
         out_of_memory();
-    buffer_add(buffer, text, (size_t)size);
-    free(text);
+    buffer_resize(buffer, buffer->size + (size_t)size);
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    buffer_vformat(buffer, format, args);
+    va_end(args);
 }
 
 static bool steers_terminal(uint32_t code)

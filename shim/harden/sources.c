@@ -233,6 +233,24 @@ static bool is_foreign_volume(struct hardened *plan, const struct source *source
             data.device != source->file.device);
 }
 
+/* The kubelet stages every Pod's disks in one folder, which a hostPath with a subPath can name too.
+ */
+static bool is_own_staged_disk(const struct hardened *plan, const struct file_facts *file,
+                               const char *origin)
+{
+    static const char marker[] = "/volume-subpaths/";
+    const char *subpath = strstr(file->path, marker);
+    bool staged = strstr(origin, "/plugins/kubernetes.io/");
+    if (!staged || !subpath)
+        return staged;
+    struct file_facts whole;
+    const char *volume = subpath + strlen(marker);
+    const char *path =
+        arena_format("%.*s/volumes/kubernetes.io~csi/%.*s/mount", (int)(subpath - file->path),
+                     file->path, (int)strcspn(volume, "/"), volume);
+    return plan->request.host->look(path, &whole) == 0 && whole.device == file->device;
+}
+
 /* A volume, or any other folder, can be a bind mount of what it must not be. */
 static int judge_origins(struct hardened *plan, const struct mount *mount, struct source *source)
 {
@@ -240,8 +258,7 @@ static int judge_origins(struct hardened *plan, const struct mount *mount, struc
     strings origins = {0};
     if (plan->request.host->origins(file, S_ISDIR(file->mode) && mount->recursive, &origins) < 0)
         return -1;
-    /* The kubelet stages a Pod's disks in a folder of its own. */
-    if (source->kind == SOURCE_POD && strstr(origins.items[0], "/plugins/kubernetes.io/"))
+    if (source->kind == SOURCE_POD && is_own_staged_disk(plan, file, origins.items[0]))
         origins.items[0] = file->path;
     enum source_kind origin = source->kind;
     EACH(path, origins) {

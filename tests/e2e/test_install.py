@@ -371,3 +371,11 @@ def test_doctor_names_the_fault_and_the_fix(host, binary, damage, subject, fix):
     lines = result.stdout.splitlines()
     (at,) = (i for i, line in enumerate(lines) if line.split()[:2] == ["FAIL", subject])
     assert result.returncode == 1 and fix in lines[at + 1]
+
+
+def test_the_binary_is_built_hardened():
+    elf = run("readelf", "--wide", "--headers", "--dynamic", "--dyn-syms", AGENTSBX).stdout
+    stack = next(line for line in elf.splitlines() if "GNU_STACK" in line)
+    assert "Flags: NOW PIE" in elf and "GNU_RELRO" in elf
+    assert " RW " in stack
+    assert "__stack_chk_fail" in elf and "printf_chk" in elf

@@ -53,7 +53,7 @@ static inline int fake_look(const char *path, struct file_facts *out)
                                         {"/proc/2000/exe", "/opt/group-writable/dockerd"},
                                         {0}};
     path = fake_follow(path, links);
-    if (strstr(path, "missing"))
+    if (strstr(path, "missing") || strstr(path, "~csi/foreign/"))
         return fail("%s: no such file or directory", path);
     uid_t owner =
         path_within(path, "/srv") || path_within(path, "/home") || text_equal(path, "/proc/1000")
@@ -92,6 +92,7 @@ static inline int fake_origins(const struct file_facts *file, bool below, string
         {FAKE_SUB_PATHS "/repo", "/srv/repo"},
         {FAKE_SUB_PATHS "/own", FAKE_POD_DATA "/volumes/kubernetes.io~empty-dir/own"},
         {FAKE_SUB_PATHS "/disk", "/var/lib/kubelet/plugins/kubernetes.io/csi/disk/globalmount"},
+        {FAKE_SUB_PATHS "/foreign", "/var/lib/kubelet/plugins/kubernetes.io/csi/other/globalmount"},
         {0}};
     strings_add(out, strstr(file->path, "bound-etc") ? "/etc" : fake_follow(file->path, binds));
     if (below && text_equal(file->path, "/srv/above-proc"))

@@ -433,6 +433,10 @@ TEST(a_sub_path_is_judged_as_the_folder_it_shows)
 
     ask_bind(FAKE_SUB_PATHS "/home", "/mnt", "ro");
     assert_fails(try_harden(), "holds the key folder .ssh");
+
+    load("kubernetes-app");
+    ask_bind(FAKE_SUB_PATHS "/foreign", "/mnt", "ro");
+    assert_fails(try_harden(), "lies under /var/lib/kubelet");
 }
 
 TEST(an_image_cannot_move_a_mount_off_a_share)
