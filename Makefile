@@ -16,11 +16,14 @@ override CPPFLAGS += -Ishim -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 
 	-DAGENTSBX_VERSION='"$(VERSION)"'
 override CFLAGS += -std=gnu11 -fPIE -fstack-protector-strong -fstack-clash-protection
 override LDFLAGS += -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
-# Loading five libraries in each of three commands is a tenth of a lifecycle, so they are linked
-# in where their archives exist. LINK=shared leaves their updates to the distribution instead.
-ARCHIVES := $(foreach name,seccomp cap yajl_s cgroup nettle,$(shell $(CC) -print-file-name=lib$(name).a))
-LINK ?= $(if $(filter-out /%,$(ARCHIVES)),shared,static)
-LDLIBS := $(if $(filter static,$(LINK)),$(ARCHIVES),-lseccomp -lcap -lyajl -lcgroup -lnettle)
+# Loading these in each of three commands is a tenth of a lifecycle, so they are linked in where
+# their archives exist. LINK=shared leaves their updates to the distribution instead.
+LINK ?= static
+archive = $(if $(filter static,$(LINK)),$(filter /%,$(shell $(CC) -print-file-name=lib$(1).a 2>/dev/null)))
+LDLIBS := $(foreach name,seccomp cap nettle,$(or $(call archive,$(name)),-l$(name)))
+LDLIBS += $(or $(call archive,yajl_s),-lyajl)
+# From version 3, libcgroup's archive needs libsystemd and clashes with libseccomp's.
+LDLIBS += $(or $(shell grep -L sd_bus_ $(call archive,cgroup) </dev/null | grep ^/),-lcgroup)
 
 .PHONY: all clean
 all: $(BIN)

@@ -18,7 +18,7 @@
 /* Shared with the parent. The workload cannot write here: execve unmaps it first. */
 struct report {
     int listener;
-    struct {
+    struct order {
         uint32_t type; /* 0 until it has come */
         int32_t exit_code;
     } order;
@@ -154,8 +154,10 @@ static int drop_privileges_and_filter(const struct child *child)
 static int await_go(const struct child *child)
 {
     struct report *report = child->report;
-    if (!report->order.type && read(child->channel, &report->order, sizeof report->order) < 0)
+    struct order order = report->order;
+    if (!order.type && read(child->channel, &order, sizeof order) < 0)
         return fail_errno("wait for the start");
+    report->order = order;
     return report->order.type == SYNC_GO ? 0 : fail("the start was called off");
 }
 

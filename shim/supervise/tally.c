@@ -19,7 +19,7 @@ static struct tally_entry *entry_for(struct tally *tally, const char *name, size
         out_of_memory();
     entry->detail = entry + 1;
     if (count < tally->capacity)
-        entry->name = memcpy((char *)entry->detail + detail_size, name, strlen(name));
+        entry->name = memcpy((char *)entry->detail + detail_size, name, strlen(name) + 1);
     return *link = entry;
 }
 

@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["support.fixtures"]
-
 
 @pytest.fixture(scope="session")
 def artefacts():

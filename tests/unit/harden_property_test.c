@@ -300,9 +300,10 @@ static const char *first_missing(strings facts, strings from, const char *label)
 static bool is_callers(const struct hardened *plan, const struct mount *mount)
 {
     const struct mount *last_view = plan->spec.mounts.items;
-    while (!text_equal(last_view->destination, "/sys/fs/cgroup"))
+    while (!text_equal(last_view->destination, "/dev/mqueue"))
         last_view++;
-    return mount > last_view && !mount->optional && mount->kind != MOUNT_SELF;
+    return mount > last_view && !mount->optional && mount->kind != MOUNT_SELF &&
+           !path_within(mount->destination, "/sys");
 }
 
 /*
