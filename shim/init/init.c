@@ -191,21 +191,21 @@ static int report_ready(struct init *init)
 }
 
 static int (*const steps[])(struct init *) = {
-    leave_creator,
-    make_namespaces,
-    attach_root,
-    begin_filling_root, /* while the creator makes the network and the cgroups */
-    enter_workload_network,
-    keep_workload_network,
-    await_creator,
-    join_cgroups,
-    become_namespace_root,
-    configure_namespaces,
-    fill_root,
-    enter_engine_network, /* before a hook can hand init's network to the engine */
-    run_hooks,
-    enter_root,
-    report_ready,
+    leave_creator,          /* its session and its streams */
+    make_namespaces,        /* all but those it was born in or is given */
+    attach_root,            /* still among the host's mounts */
+    begin_filling_root,     /* while the creator makes the network and the cgroups */
+    enter_workload_network, /* loopback only */
+    keep_workload_network,  /* for the workload and the supervisor */
+    await_creator,          /* for the id maps and the cgroups */
+    join_cgroups,           /* before anything forks */
+    become_namespace_root,  /* and not dumpable */
+    configure_namespaces,   /* names and sysctls */
+    fill_root,              /* /sys, devices and the working directory */
+    enter_engine_network,   /* before a hook can hand init's network to the engine */
+    run_hooks,              /* while the root can still be changed */
+    enter_root,             /* masked and read-only; the host's is dropped */
+    report_ready,           /* to the supervisor */
 };
 
 static int before_start(const struct parent *parent)

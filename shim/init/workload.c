@@ -170,18 +170,18 @@ static int execute(const struct child *child)
 }
 
 static int (*const steps[])(const struct child *) = {
-    join_cgroups,
-    set_priorities, /* these two write to the host's /proc */
-    set_labels,
-    join_namespaces,
-    leave_session,
-    set_streams, /* from here on nothing of the host's is open */
-    enter_working_directory,
-    set_limits,
-    reset_signals,
+    join_cgroups,               /* an exec's; the main process is born inside */
+    set_priorities,             /* through the host's /proc */
+    set_labels,                 /* likewise */
+    join_namespaces,            /* the sealed network, and for an exec the rest */
+    leave_session,              /* and the caller's keyring */
+    set_streams,                /* from here on nothing of the host's is open */
+    enter_working_directory,    /* through no magic link */
+    set_limits,                 /* while it may still raise them */
+    reset_signals,              /* none blocked or ignored */
     drop_privileges_and_filter, /* last: the filter would refuse the steps above */
-    await_go,
-    execute,
+    await_go,                   /* the start is logged first */
+    execute,                    /* does not return */
 };
 
 static _Noreturn void become_workload(const struct child *child)

@@ -273,13 +273,20 @@ static int await_supervisor(struct creation *making)
 }
 
 static int (*const steps[])(struct creation *) = {
-    await_admission,  block_signals,       compile_filter, record_intent, /* before anything that
-                                                                           * would have to be undone
-                                                                           */
-    prepare_delegate, start_sweeper, /* before init, whose PID namespace it encloses */
-    open_sources,     fork_init,           give_network, /* this and the rest while init builds the
-                                                            root */
-    confine_init,     give_engine_network, run_hooks,      fork_supervisor, await_supervisor,
+    await_admission,     /* first, as it may wait */
+    block_signals,       /* before any fork */
+    compile_filter,      /* or take it from the cache */
+    record_intent,       /* before anything that would have to be undone */
+    prepare_delegate,    /* if the policy names one */
+    start_sweeper,       /* before init, whose PID namespace it encloses */
+    open_sources,        /* those that init could not open */
+    fork_init,           /* which builds the root during the steps below */
+    give_network,        /* the workload's */
+    confine_init,        /* id maps and cgroups */
+    give_engine_network, /* a second one, for the engine to wire */
+    run_hooks,           /* once the mounts are there */
+    fork_supervisor,     /* which takes over the talk with init */
+    await_supervisor,    /* until the create record is written */
 };
 
 static int undo(struct creation *making)
