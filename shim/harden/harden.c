@@ -10,16 +10,22 @@ static const struct {
     harden_step *run;
     bool when_unconfined; /* it also does something that any runtime must */
 } steps[] = {
-    {identify_caller, true},     {harden_namespaces, true},    {harden_hooks, true},
-    {harden_sysctls, false},     {harden_user, true},          {harden_resources, true},
-    {harden_root, false},        {harden_mounts, false}, /* needs the user, to lend it the folders'
-                                                            owners */
-    {add_scratch, false},        /* fills the gaps that the caller's mounts leave */
-    {add_identity_files, false}, /* needs the home */
-    {add_code_mounts, false},    {harden_kernel_views, false}, /* puts /proc and /dev ahead of every
-                                                                  other mount */
-    {harden_devices, true},      {harden_syscalls, true},      {harden_main_process, true},
-    {check_delegate, true},
+    {identify_caller, true},      /* engine, Pod and session */
+    {harden_namespaces, true},    /* no network, and nothing else shared */
+    {harden_hooks, true},         /* only the engine's and listed ones */
+    {harden_sysctls, false},      /* only listed ones */
+    {harden_user, true},          /* no root */
+    {harden_resources, true},     /* the limits of the whole sandbox */
+    {harden_root, false},         /* read-only */
+    {harden_mounts, false},       /* needs the user, to lend it the folders' owners */
+    {add_scratch, false},         /* fills the gaps that the caller's mounts leave */
+    {add_identity_files, false},  /* needs the home */
+    {add_code_mounts, false},     /* for a WebAssembly engine or signed code */
+    {harden_kernel_views, false}, /* puts /proc and /dev ahead of every other mount */
+    {harden_devices, true},       /* the standard ones */
+    {harden_syscalls, true},      /* the allowlist */
+    {harden_main_process, true},  /* the same code as for an exec */
+    {check_delegate, true},       /* which protections another runtime lacks */
 };
 
 int harden(const struct request *request, struct hardened *out)
