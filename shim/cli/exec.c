@@ -101,6 +101,14 @@ static _Noreturn void stand_in(int link)
     _exit(told ? outcome.exit_code : 128 + SIGKILL);
 }
 
+/* This only orders the two exits, so a sandbox that has just ended is no failure. */
+static void announce_stand_in(const struct state *state, pid_t pid)
+{
+    AUTO_CLOSE int pidfd = process_open(pid);
+    if (pidfd >= 0)
+        (void)control_ask(state->dir, CONTROL_STAND_IN, NULL, 0, &pidfd, 1, NULL);
+}
+
 int command_exec(const struct globals *globals, strings args)
 {
     struct exec_flags flags = {0};
@@ -138,6 +146,8 @@ int command_exec(const struct globals *globals, strings args)
         stand_in(link);
     if (pid < 0)
         return fail_errno("fork");
+    if (flags.detach)
+        announce_stand_in(&state, pid);
     if (write_pid_file(flags.pid_file, pid) < 0) {
         if (flags.detach)
             kill(pid, SIGKILL);

@@ -14,12 +14,13 @@
 enum control_message {
     CONTROL_OK = 1, /* the answer to each request below, unless it is MESSAGE_FAILED */
     CONTROL_START,
-    CONTROL_KILL,    /* struct kill_request */
-    CONTROL_UPDATE,  /* fds: a file with linux.resources */
-    CONTROL_POD,     /* control_pod_identity; the answer has enum pod_fd */
-    CONTROL_EXEC,    /* struct exec_request; fds: a file with the process, then the streams */
-    CONTROL_SIGNAL,  /* int32_t, from a client that stays attached; no answer */
-    CONTROL_OUTCOME, /* struct outcome, to such a client */
+    CONTROL_KILL,     /* struct kill_request */
+    CONTROL_UPDATE,   /* fds: a file with linux.resources */
+    CONTROL_POD,      /* control_pod_identity; the answer has enum pod_fd */
+    CONTROL_EXEC,     /* struct exec_request; fds: a file with the process, then the streams */
+    CONTROL_SIGNAL,   /* int32_t, from a client that stays attached; no answer */
+    CONTROL_OUTCOME,  /* struct outcome, to such a client */
+    CONTROL_STAND_IN, /* fds: a pidfd of the process that the engine watches for an exec */
 };
 
 struct kill_request {

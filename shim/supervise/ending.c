@@ -78,6 +78,7 @@ static void let_go(struct run *run)
         close_fd(&sandbox->sweeper);
         if (cgroup_is_frozen(&run->cgroups))
             cgroup_freeze(&run->cgroups, false);
+        stand_ins_await();
     }
     if (!run->owes_exit)
         run_marker_clear(sandbox->state.dir, run->process->number, &run->marker);

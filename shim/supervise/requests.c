@@ -116,11 +116,12 @@ static void serve(struct run *run, int client, struct message *message)
 {
     int reply[POD_FDS] = {-1, -1, -1, -1};
     bool live = run->phase <= PHASE_RUNNING;
-    int result = message->type == CONTROL_KILL     ? on_kill(run, message)
-                 : !live                           ? fail_not_running()
-                 : message->type == CONTROL_START  ? request_start(run)
-                 : message->type == CONTROL_UPDATE ? on_update(run, message)
-                 : message->type == CONTROL_POD    ? on_pod(run, message, reply)
+    int result = message->type == CONTROL_KILL       ? on_kill(run, message)
+                 : message->type == CONTROL_STAND_IN ? stand_ins_add(message)
+                 : !live                             ? fail_not_running()
+                 : message->type == CONTROL_START    ? request_start(run)
+                 : message->type == CONTROL_UPDATE   ? on_update(run, message)
+                 : message->type == CONTROL_POD      ? on_pod(run, message, reply)
                  : message->type == CONTROL_EXEC
                      ? exec_fork(run, client, message)
                      : fail("this sandbox was started by an older agentsbx");

@@ -168,3 +168,5 @@ void requests_start(struct run *run, int control);
 void requests_stop(void);
 int request_start(struct run *run);
 int exec_fork(struct run *main, int client, struct message *request);
+int stand_ins_add(struct message *request);
+void stand_ins_await(void);

@@ -117,6 +117,7 @@ def test_another_runtime_supplies_the_allowlist(agentsbx, runc, make_bundle):
     assert runc.run(bundle()).stdout == "ok\n"
     delegate = {
         "path": str(RUNC),
+        "args": ["--rootless=true"],
         "supplies": ["non_root", "syscall_allowlist"],
         "waive": ["syscall_arguments", "watching"],
     }

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import random
+import select
 import shutil
 import signal
 import subprocess
@@ -159,6 +160,22 @@ def test_many_lifecycles_at_once_lose_no_record_and_leak_nothing(tmp_path, agent
     for number, id in enumerate(ids):
         assert events[id] == ["create", "start", number, "delete"] * each
     agentsbx("audit", "verify")
+
+
+def test_an_exec_is_reaped_before_its_sandbox_ends(agentsbx, make_bundle):
+    """Told in the other order, Docker never lets `docker exec` return."""
+    container = agentsbx.start(make_bundle("sleep", "600"))
+    spawned = container.spawn("sleep", "600")
+    with open(os.pidfd_open(container.pid), "rb") as ended:
+        container.kill()
+        assert select.select([ended], [], [], 0.3)[0] == []
+    assert (spawned.wait(), container.wait()) == (137, 137)
+
+
+def test_docker_exec_returns_when_it_ends_its_sandbox(docker):
+    for _ in range(scaled(10)):
+        id = docker.start(BUSYBOX, "sleep", "600")
+        assert docker.exec(id, "sh", "-c", "kill -9 -1; sleep 600", check=False).returncode == 137
 
 
 def install(path, mode):
