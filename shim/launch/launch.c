@@ -159,7 +159,8 @@ static int tell_init(const struct creation *making, enum sync_message type, int 
 {
     int sent = channel_send(making->supervisor.parent, type, &making->init_pid,
                             sizeof making->init_pid, &fd, fd >= 0);
-    return sent < 0 && errno != EPIPE ? -1 : 0; /* if init has failed, the next receive says why */
+    /* If init has failed, the next receive says why. */
+    return sent < 0 && errno != EPIPE && errno != ECONNRESET ? -1 : 0;
 }
 
 static int give_network(struct creation *making)
