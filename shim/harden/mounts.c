@@ -147,9 +147,10 @@ static int keep_tmpfs(struct hardened *plan, struct mount mount)
     return 0;
 }
 
-/* A mount point can be neither renamed nor removed, so each step of the path becomes one. */
-static void protect_path(struct hardened *plan, struct mount_index *kept, const struct mount *share,
-                         const char *path)
+/* A mount point can be neither renamed nor removed, so each step of the path becomes one. Returns
+ * the part of the path that was missing, or NULL. */
+static const char *protect_path(struct hardened *plan, struct mount_index *kept,
+                                const struct mount *share, const char *path)
 {
     strings steps = strings_split(path, "/");
     const char *inner = "";
@@ -157,7 +158,7 @@ static void protect_path(struct hardened *plan, struct mount_index *kept, const 
         inner = arena_format("%s/%s", inner, *step);
         mode_t type = plan->request.host->entry_type(arena_format("%s%s", share->source, inner));
         if (!type)
-            return;
+            return inner + 1;
         /* A .git that is a file or a link says where the real one is, so it is frozen whole. */
         bool last = !step[1] || !S_ISDIR(type);
         struct mount pin = {.kind = MOUNT_SELF, .recursive = true, .on_link = true};
@@ -169,9 +170,10 @@ static void protect_path(struct hardened *plan, struct mount_index *kept, const 
             *LIST_ADD(&plan->spec.mounts) = pin;
         if (last) {
             CHANGE(plan, field_for(&pin), "writable", "read-only", "named in mounts.protect");
-            return;
+            break;
         }
     }
+    return NULL;
 }
 
 static void guard_share(struct hardened *plan, struct mount_index *kept, const struct mount *mount,
@@ -189,8 +191,10 @@ static void guard_share(struct hardened *plan, struct mount_index *kept, const s
     if (!S_ISDIR(source->file.mode) || source->kind == SOURCE_POD || source->kind == SOURCE_VOLUME)
         return;
     *LIST_ADD(&plan->swept) = (struct shared_folder){mount->source, mount->destination};
+    const char *absent = NULL; /* the paths tend to share a folder, and most shares lack it */
     EACH(path, plan->request.policy->mounts.protect) {
-        protect_path(plan, kept, mount, *path);
+        if (!absent || !path_within(*path, absent))
+            absent = protect_path(plan, kept, mount, *path);
         /* The share may itself be the first steps of the path, such as .git. */
         for (const char *rest = *path; (rest = strchr(rest + 1, '/'));)
             if (text_ends_with(mount->source, arena_format("/%.*s", (int)(rest - *path), *path)))

@@ -131,8 +131,12 @@ static const char *read_on_host(const char *path)
 static struct file_facts look_in_image(const char *root, const char *path)
 {
     AUTO_CLOSE int top = open_root(root);
-    struct file_facts facts = {.path = top < 0 ? path_clean(path) : image_resolve(top, path)};
-    AUTO_CLOSE int fd = top < 0 ? -1 : image_open(top, facts.path, O_PATH);
+    struct file_facts facts = {.path = path_clean(path)};
+    AUTO_CLOSE int fd = top < 0 ? -1 : image_open(top, path, O_PATH);
+    if (top >= 0 && fd < 0 && (errno == ELOOP || !text_equal(path, facts.path))) {
+        facts.path = image_resolve(top, path);
+        fd = image_open(top, facts.path, O_PATH);
+    }
     if (fd >= 0)
         describe(fd, &facts);
     return facts;
@@ -162,9 +166,8 @@ static const char *own_layer(const struct file_facts *root)
     if (text_equal(path_name(root->path), "merged") && S_ISDIR(entry_type(beside)))
         return beside;
 
-    mount_table table;
     const struct mount_entry *mount =
-        mount_table_read(&table) < 0 ? NULL : mount_table_find(table, root->mount_id);
+        mount_table_read() < 0 ? NULL : mount_table_find(root->mount_id);
     if (!mount || !text_equal(mount->point, root->path) || !text_equal(mount->root, "/"))
         return NULL;
     const char *upper = mount_entry_option(mount, "upperdir");

@@ -10,8 +10,11 @@ struct mount_entry {
     const char *point, *type;
     const char *options; /* the filesystem's, still escaped */
 };
-typedef LIST(struct mount_entry) mount_table;
+typedef LIST(const struct mount_entry *) mount_entries;
 
-int mount_table_read(mount_table *out);
-const struct mount_entry *mount_table_find(mount_table table, uint64_t id);
+int mount_table_read(void);                              /* before any of the others */
+const struct mount_entry *mount_table_find(uint64_t id); /* or NULL */
+/* The mount of that very folder of the filesystem that has the shortest path, or NULL. */
+const struct mount_entry *mount_table_showing(const char *device, const char *root);
+mount_entries mount_table_below(const char *folder);
 const char *mount_entry_option(const struct mount_entry *entry, const char *name);

@@ -33,7 +33,7 @@ struct creation {
     struct supervisor_setup supervisor;
     int enclosure, link, furnished;
     pid_t init_pid, supervisor_pid;
-    bool rootless, supervisor_logs_failure;
+    bool rootless, sweeper_is_starting, supervisor_logs_failure;
 };
 
 static int await_admission(struct creation *making)
@@ -92,6 +92,15 @@ static int prepare_delegate(struct creation *making)
     return delegate_prepare_create(delegation, &making->command);
 }
 
+/* Each shared folder and id-mapped mount takes a descriptor, and a shell's soft limit is 1,024. */
+static int allow_many_files(struct creation *making)
+{
+    struct rlimit files;
+    if (making->plan->spec.mounts.count > MANY_MOUNTS && getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return 0;
+}
+
 static int start_sweeper(struct creation *making)
 {
     const struct hardened *plan = making->plan;
@@ -103,17 +112,21 @@ static int start_sweeper(struct creation *making)
         return -1;
     struct sweeper_setup setup = {plan->request.id,     plan->swept,    policy->mounts.protect,
                                   plan->spec.root.path, &policy->audit, dir};
-    return (making->supervisor.sandbox.sweeper = sweeper_start(&setup, &making->enclosure)) < 0 ? -1
-                                                                                                : 0;
+    making->supervisor.sandbox.sweeper = sweeper_start(&setup, &making->enclosure);
+    making->sweeper_is_starting = making->supervisor.sandbox.sweeper >= 0;
+    return making->sweeper_is_starting ? 0 : -1;
+}
+
+static int await_sweeper(struct creation *making)
+{
+    bool starting = making->sweeper_is_starting;
+    making->sweeper_is_starting = false;
+    return starting ? sweeper_await(making->supervisor.sandbox.sweeper) : 0;
 }
 
 static int open_sources(struct creation *making)
 {
     const struct spec *spec = &making->plan->spec;
-    /* Each id-mapped mount takes a descriptor, and a shell's soft limit is only 1,024. */
-    struct rlimit files;
-    if (spec->mounts.count > MANY_MOUNTS && getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     if (rootfs_open_sources(&making->rootfs) < 0)
         return -1;
     EACH(mount, spec->mounts)
@@ -279,12 +292,14 @@ static int (*const steps[])(struct creation *) = {
     compile_filter,      /* or take it from the cache */
     record_intent,       /* before anything that would have to be undone */
     prepare_delegate,    /* if the policy names one */
+    allow_many_files,    /* for the next two */
     start_sweeper,       /* before init, whose PID namespace it encloses */
     open_sources,        /* those that init could not open */
     fork_init,           /* which builds the root during the steps below */
     give_network,        /* the workload's */
     confine_init,        /* id maps and cgroups */
     give_engine_network, /* a second one, for the engine to wire */
+    await_sweeper,       /* which has been reading the shared folders meanwhile */
     run_hooks,           /* once the mounts are there */
     fork_supervisor,     /* which takes over the talk with init */
     await_supervisor,    /* until the create record is written */
@@ -295,6 +310,7 @@ static int undo(struct creation *making)
     if (!making->supervisor_logs_failure)
         record_refusal(making->plan, &making->plan->main);
     const char *why = arena_text(error_text());
+    await_sweeper(making); /* or teardown could overtake it */
     close_supervisor_fds(making);
     close_fd(&making->link);
     rootfs_close(&making->rootfs);

@@ -1,16 +1,13 @@
 #include "shared/claims.h"
 
-#include <limits.h>
-#include <mntent.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/fanotify.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "kernel/fanotify.h"
+#include "kernel/mount_table.h"
 #include "shared/inode.h"
 
 #ifndef FAN_REPORT_TARGET_FID
@@ -73,53 +70,64 @@ void claims_open(struct claims *claims)
         claims->group = fanotify_open(flags, O_RDONLY);
 }
 
-static bool watch_tree(struct claims *claims, const char *path)
+static bool can_open_by_handle(int folder)
 {
-    AUTO_CLOSE int fd =
-        open_resolved(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-    if (fd < 0)
-        return errno == ENOTDIR; /* a mounted file can hold nothing */
-    struct watched_tree tree;
-    struct statfs filesystem;
     union handle handle;
-    if (fstat(fd, &tree.top) < 0 || fstatfs(fd, &filesystem) < 0 || handle_of(fd, "", &handle) < 0)
+    AUTO_CLOSE int opened = handle_of(folder, "", &handle) < 0
+                                ? -1
+                                : open_by_handle_at(folder, &handle.head, O_PATH | O_CLOEXEC);
+    return opened >= 0;
+}
+
+static bool watch_tree(struct claims *claims, int folder)
+{
+    struct statx place;
+    struct stat top;
+    struct statfs filesystem;
+    if (statx(folder, "", AT_EMPTY_PATH, STATX_MNT_ID, &place) < 0 || fstat(folder, &top) < 0)
         return false;
-    AUTO_CLOSE int by_handle = open_by_handle_at(fd, &handle.head, O_PATH | O_CLOEXEC);
-    if (by_handle < 0 || fanotify_mark(claims->group, FAN_MARK_ADD | FAN_MARK_FILESYSTEM,
-                                       FAN_CREATE | FAN_MOVED_TO | FAN_ONDIR, fd, NULL) < 0)
+    /* A btrfs subvolume shares its mount, but has a device of its own and may refuse a mark. */
+    EACH(mount, claims->mounts)
+        if (mount->id == place.stx_mnt_id && mount->device == top.st_dev) {
+            table_add(&mount->tops, table_key_of_inode(&top));
+            return true;
+        }
+    AUTO_CLOSE int fd = fcntl(folder, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0 || fstatfs(fd, &filesystem) < 0 || !can_open_by_handle(fd) ||
+        fanotify_mark(claims->group, FAN_MARK_ADD | FAN_MARK_FILESYSTEM,
+                      FAN_CREATE | FAN_MOVED_TO | FAN_ONDIR, fd, NULL) < 0)
         return false;
-    tree.filesystem = filesystem.f_fsid;
-    tree.fd = take_fd(&fd);
-    *LIST_ADD(&claims->trees) = tree;
+    struct watched_mount *mount = LIST_ADD(&claims->mounts);
+    *mount =
+        (struct watched_mount){place.stx_mnt_id, top.st_dev, filesystem.f_fsid, take_fd(&fd), {0}};
+    table_add(&mount->tops, table_key_of_inode(&top));
     return true;
 }
 
-bool claims_watch(struct claims *claims, const char *folder)
+bool claims_watch(struct claims *claims, int folder, const char *path)
 {
-    if (claims->group < 0 || !watch_tree(claims, folder))
+    if (claims->group < 0 || !watch_tree(claims, folder) || mount_table_read() < 0)
         return false;
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    if (!mounts)
-        return false;
-    bool watched = true;
-    struct mntent mount;
-    char line[8 * PATH_MAX];
-    while (watched && getmntent_r(mounts, &mount, line, sizeof line))
-        if (path_within(mount.mnt_dir, folder) && strcmp(mount.mnt_dir, folder) != 0)
-            watched = watch_tree(claims, mount.mnt_dir);
-    endmntent(mounts);
-    return watched;
+    mount_entries below = mount_table_below(path);
+    EACH(entry, below) {
+        AUTO_CLOSE int inner = open_resolved(AT_FDCWD, (*entry)->point, O_RDONLY | O_DIRECTORY, 0,
+                                             RESOLVE_NO_SYMLINKS);
+        /* A mounted file can hold nothing. */
+        if (inner < 0 ? errno != ENOTDIR : !watch_tree(claims, inner))
+            return false;
+    }
+    return true;
 }
 
 /* The filesystem may hold the sandbox's scratch places too. In doubt, the answer is yes. */
-static bool lies_in(const struct watched_tree *tree, int dir)
+static bool is_shared(const struct watched_mount *mount, int dir)
 {
     char path[3 * MAX_CLIMB + 2] = ".", *end = path + 1;
     struct stat here, below = {0};
     for (int climbed = 0; climbed < MAX_CLIMB; climbed++, below = here) {
         if (fstatat(dir, path, &here, 0) < 0)
             return errno != ENOENT;
-        if (same_inode(&here, &tree->top))
+        if (table_find(&mount->tops, table_key_of_inode(&here)))
             return true;
         if (same_inode(&here, &below))
             return false;
@@ -149,15 +157,15 @@ static bool is_named(const struct claims *claims, const char *name)
 }
 
 /* Looks at what has the name now. If that came later, it has a later event. False if unsure. */
-static bool claim_in(struct claims *claims, const struct watched_tree *tree,
+static bool claim_in(struct claims *claims, const struct watched_mount *mount,
                      const struct event *event)
 {
-    AUTO_CLOSE int dir = open_by_handle_at(tree->fd, event->dir, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int dir = open_by_handle_at(mount->fd, event->dir, O_PATH | O_CLOEXEC);
     struct stat status, parent;
     if (dir < 0 || fstatat(dir, event->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return is_gone();
     bool named = is_named(claims, event->name);
-    if ((is_plain(&status, event) && !named) || !lies_in(tree, dir))
+    if ((is_plain(&status, event) && !named) || !is_shared(mount, dir))
         return true;
 
     union handle handle;
@@ -200,10 +208,10 @@ static bool take_event(struct claims *claims, char *record, size_t size)
         }
     }
     bool placed = false;
-    EACH(tree, claims->trees) {
-        if (!event.dir || memcmp(event.filesystem, &tree->filesystem, sizeof(fsid_t)) != 0)
+    EACH(mount, claims->mounts) {
+        if (!event.dir || memcmp(event.filesystem, &mount->filesystem, sizeof(fsid_t)) != 0)
             continue;
-        if (!claim_in(claims, tree, &event))
+        if (!claim_in(claims, mount, &event))
             return false;
         placed = true;
     }
@@ -260,8 +268,10 @@ uint64_t claims_moved_by(const struct claims *claims, int dir)
 
 void claims_release(struct claims *claims)
 {
-    EACH(tree, claims->trees)
-        close_fd(&tree->fd);
+    EACH(mount, claims->mounts) {
+        close_fd(&mount->fd);
+        table_free(&mount->tops);
+    }
     table_free(&claims->made);
     table_free(&claims->moved);
 }

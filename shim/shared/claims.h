@@ -12,16 +12,18 @@
 #include "base/text.h"
 #include "shared/table.h"
 
-/* A shared folder, or a mount inside one. */
-struct watched_tree {
-    int fd;
-    struct stat top;
+/* A mount of the host's that holds shared folders, or lies inside one. */
+struct watched_mount {
+    uint64_t id;
+    dev_t device;
     fsid_t filesystem;
+    int fd;
+    struct table tops; /* the inodes of those folders, or of its own top */
 };
 
 struct claims {
     int group; /* readable when there are events; -1 if there is none, or events were lost */
-    LIST(struct watched_tree) trees;
+    LIST(struct watched_mount) mounts;
     strings names;      /* set by the owner: plain files and folders that are named so count too */
     struct table made;  /* keys alone */
     struct table moved; /* for each folder, a time by which it had been moved */
@@ -31,7 +33,7 @@ struct claims {
 /* Without root there is no group, and nothing can be watched. */
 void claims_open(struct claims *claims);
 /* Whether every change under the folder will be seen. */
-bool claims_watch(struct claims *claims, const char *folder);
+bool claims_watch(struct claims *claims, int folder, const char *path);
 /* Takes in the events so far. */
 void claims_update(struct claims *claims);
 bool claims_made(const struct claims *claims, int dir, const char *name);

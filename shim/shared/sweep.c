@@ -37,6 +37,7 @@ struct pass {
     uint64_t steps_left;
     bool kept_link, saw_others_trap;
     struct table leads_to_trap; /* links and folders on the way to a trap that must be left alone */
+    const char *absent;         /* the folder of the last protected path, if it was missing */
     const char *failure;
     char failure_text[ERROR_MAX];
 };
@@ -294,10 +295,20 @@ static int end_pass(struct pass *pass)
     return pass->failure ? fail("shared folder %s: %s", pass->folder->source, pass->failure) : 0;
 }
 
-static bool path_exists(const struct swept_folder *folder, const char *path)
+static bool exists(const struct swept_folder *folder, const char *path)
 {
     AUTO_CLOSE int fd = open_in_root(folder->fd, path, O_PATH | O_NOFOLLOW);
     return fd >= 0;
+}
+
+/* Protected paths tend to share a folder, and most shares lack it. */
+static bool protected_exists(struct pass *pass, const char *path)
+{
+    const char *parent = path_parent(path);
+    if (!text_equal(parent, pass->absent) && exists(pass->folder, parent))
+        return exists(pass->folder, path);
+    pass->absent = parent;
+    return false;
 }
 
 static bool born_before(int fd, uint64_t time)
@@ -335,7 +346,7 @@ static const char *set_aside(struct pass *pass, const char *path)
 static void record_new_protected(struct pass *pass)
 {
     EACH(path, pass->folder->unmade) {
-        if (!*path || !path_exists(pass->folder, *path))
+        if (!*path || !protected_exists(pass, *path))
             continue;
         const char *aside = set_aside(pass, *path);
         struct audit_record record;
@@ -392,13 +403,13 @@ int sweep_add_folder(struct sweep *sweep, const char *source)
 }
 
 /* The folder may itself be the first steps of the path, such as .git. It then stands as ".". */
-static void note_unmade(struct swept_folder *folder, const char *path)
+static void note_unmade(struct pass *pass, struct swept_folder *folder, const char *path)
 {
-    if (!path_exists(folder, path))
+    if (!protected_exists(pass, path))
         strings_add(&folder->unmade, path);
     for (const char *rest = path; (rest = strchr(rest + 1, '/'));)
         if (text_ends_with(folder->source, arena_format("/%.*s", (int)(rest - path), path)) &&
-            !path_exists(folder, rest + 1))
+            !protected_exists(pass, rest + 1))
             strings_add(&folder->unmade, arena_format(".%s", rest));
 }
 
@@ -415,10 +426,10 @@ int sweep_begin(struct sweep *sweep, const struct sweeper_setup *setup)
         if (sweep_add_folder(sweep, shared->source) < 0 && errno != ENOTDIR)
             return -1;
     EACH(folder, sweep->folders) {
-        folder->watched = claims_watch(&sweep->claims, folder->source);
-        EACH(path, setup->protect)
-            note_unmade(folder, *path);
+        folder->watched = claims_watch(&sweep->claims, folder->fd, folder->source);
         struct pass pass = begin_pass(sweep, folder);
+        EACH(path, setup->protect)
+            note_unmade(&pass, folder, *path);
         walk_folder(&pass, remember);
         if (end_pass(&pass) < 0)
             return -1;

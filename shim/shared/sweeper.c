@@ -118,6 +118,7 @@ static _Noreturn void run_sweeper(const struct sweeper_setup *setup, int channel
     }
     if (listener < 0 || (note = sweep_note_write(setup->state_dir, &sweeper.sweep)) < 0) {
         channel_send_failure(channel);
+        fd_wait(channel, -1); /* to exit now would end init too, and hide the cause */
         _exit(1);
     }
     if (channel_say(channel, SWEEPER_WATCHING) < 0)
@@ -145,11 +146,13 @@ int sweeper_start(const struct sweeper_setup *setup, int *enclosure)
         return fail_errno("start the sweeper");
     if (pid == 0)
         run_sweeper(setup, far_end, encloses);
-    close_fd(&far_end);
-    if (channel_await(channel, SWEEPER_WATCHING) < 0)
-        return -1;
     *enclosure = take_fd(&pidfd);
     return take_fd(&channel);
+}
+
+int sweeper_await(int channel)
+{
+    return channel_await(channel, SWEEPER_WATCHING);
 }
 
 int sweeper_request(int state_dir)

@@ -25,11 +25,13 @@ struct sweeper_setup {
 };
 
 /*
- * Forks the sweeper and returns once it is watching. Init is then to be created inside the PID
- * namespace of *enclosure, a pidfd; it is -1 without root, where there is no such namespace.
- * Returns a channel. When every copy of that is closed, the sweeper sweeps a last time and exits.
+ * Forks the sweeper. Init is then to be created inside the PID namespace of *enclosure, a pidfd; it
+ * is -1 without root, where there is no such namespace. Returns a channel. When every copy of that
+ * is closed, the sweeper sweeps a last time and exits.
  */
 int sweeper_start(const struct sweeper_setup *setup, int *enclosure);
+/* Returns once it has noted what the folders hold. No workload may run before. */
+int sweeper_await(int channel);
 
 /* Asks for a sweep, which writes its own audit records. The descriptor that comes back is readable
  * once the sweep is over; sweeper_result then tells how it went. */

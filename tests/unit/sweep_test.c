@@ -56,6 +56,7 @@ static void start(const char *before)
     *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/w", top), "/w"};
     channel = sweeper_start(&setup, &enclosure);
     assert_ok(channel);
+    assert_ok(sweeper_await(channel));
 }
 
 static void sandbox(const char *script)
@@ -275,7 +276,9 @@ static void a_missing_folder_fails_the_start(void **state)
     (void)state;
     struct sweeper_setup setup = {.id = "box", .audit = &audit, .state_dir = state_dir};
     *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/absent", top), "/w"};
-    assert_int_equal(sweeper_start(&setup, &enclosure), -1);
+    channel = sweeper_start(&setup, &enclosure);
+    assert_ok(channel);
+    assert_int_equal(sweeper_await(channel), -1);
     assert_non_null(strstr(error_text(), "/absent: no such file"));
 }
 
