@@ -3,7 +3,10 @@ VERSION := 0.1.0
 BUILD ?= build
 BIN := $(BUILD)/agentsbx
 
-SOURCES := $(sort $(wildcard shim/*/*.c))
+# What init and the supervisor run lies together, so that they map fewer of the program's pages.
+RESIDENT := $(foreach part,shared inspect audit cgroup state launch init kernel supervise base, \
+	$(sort $(wildcard shim/$(part)/*.c)))
+SOURCES := $(sort $(filter-out $(RESIDENT),$(wildcard shim/*/*.c))) $(RESIDENT)
 HEADERS := $(sort $(wildcard shim/*/*.h))
 LIB_SOURCES := $(filter-out shim/cli/main.c,$(SOURCES))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -14,14 +17,15 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 	$(if $(WERROR),-Werror)
 override CPPFLAGS += -Ishim -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 \
 	-DAGENTSBX_VERSION='"$(VERSION)"'
-override CFLAGS += -std=gnu11 -fPIE -fstack-protector-strong -fstack-clash-protection
-override LDFLAGS += -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
+override CFLAGS += -std=gnu11 -fPIE -fstack-protector-strong -fstack-clash-protection -fno-plt \
+	-fno-asynchronous-unwind-tables
+override LDFLAGS += -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 # Loading these in each of three commands is a tenth of a lifecycle, so they are linked in where
 # their archives exist. LINK=shared leaves their updates to the distribution instead.
 LINK ?= static
 archive = $(if $(filter static,$(LINK)),$(filter /%,$(shell $(CC) -print-file-name=lib$(1).a 2>/dev/null)))
-LDLIBS := $(foreach name,seccomp cap nettle,$(or $(call archive,$(name)),-l$(name)))
-LDLIBS += $(or $(call archive,yajl_s),-lyajl)
+LDLIBS := $(or $(call archive,yajl_s),-lyajl)
+LDLIBS += $(foreach name,cap nettle seccomp,$(or $(call archive,$(name)),-l$(name)))
 # From version 3, libcgroup's archive needs libsystemd and clashes with libseccomp's.
 LDLIBS += $(or $(shell grep -L sd_bus_ $(call archive,cgroup) </dev/null | grep ^/),-lcgroup)
 

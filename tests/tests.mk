@@ -11,7 +11,8 @@ QUIETLY_IN_PARALLEL = --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-
 UNIT_NAMES := $(basename $(sort $(wildcard tests/unit/*_test.c)))
 UNIT_PROGRAMS := $(UNIT_NAMES:%=$(BUILD)/%)
 SANITIZED_BUILD := $(BUILD)/sanitized
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer \
+	-DARENA_SEPARATE
 UNIT_RUNS := $(UNIT_PROGRAMS) $(UNIT_NAMES:%=$(SANITIZED_BUILD)/%)
 LIBRARY := $(BUILD)/libagentsbx.a
 

@@ -103,7 +103,7 @@ static bool limits_sessions(const struct admission_settings *settings)
 static enum verdict try_to_enter(int dir, const struct admission_settings *settings,
                                  const char *session, struct admission *out)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     enum verdict verdict = ADMITTED;
     if (settings->max_running != UNLIMITED)
         verdict = take_slot(dir, settings->max_running, out);

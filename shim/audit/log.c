@@ -209,7 +209,7 @@ static int commit(struct log *log, struct buffer *line)
 
 int audit_commit(struct audit_record *record, const struct audit_settings *settings)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     struct log log = {.settings = settings, .dir = -1, .state_file = -1, .day_file = -1};
     int result = finish(record) < 0 ? -1 : commit(&log, &record->text);
     close_fd(&log.day_file);

@@ -2,14 +2,26 @@
 #include "base/buffer.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* One malloc for each allocation keeps overruns visible to sanitizers. */
+/* Under a sanitizer each allocation is a block of its own, so that overruns stay visible. */
+#ifdef ARENA_SEPARATE
+enum {
+    BLOCK_BYTES = 0
+};
+#else
+enum {
+    BLOCK_BYTES = 16 << 10
+};
+#endif
+
 struct arena_block {
     struct arena_block *older;
+    size_t used, size;
     _Alignas(max_align_t) char data[];
 };
 
@@ -21,18 +33,26 @@ void out_of_memory(void)
     _exit(1);
 }
 
-void *arena_alloc(size_t count, size_t size)
+static void add_block(size_t size)
 {
-    size_t total;
-    if (__builtin_mul_overflow(count, size, &total) ||
-        __builtin_add_overflow(total, sizeof(struct arena_block), &total))
-        out_of_memory();
-    struct arena_block *block = calloc(1, total);
+    struct arena_block *block = malloc(sizeof *block + size);
     if (!block)
         out_of_memory();
-    block->older = newest;
+    *block = (struct arena_block){newest, 0, size};
     newest = block;
-    return block->data;
+}
+
+void *arena_alloc(size_t count, size_t size)
+{
+    const size_t alignment = _Alignof(max_align_t);
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total) || total > SIZE_MAX / 2)
+        out_of_memory();
+    if (!newest || newest->used + total > newest->size)
+        add_block(total > BLOCK_BYTES ? total : BLOCK_BYTES);
+    char *start = newest->data + newest->used;
+    newest->used += (total + alignment - 1) / alignment * alignment;
+    return memset(start, 0, total);
 }
 
 char *arena_copy(const char *text, size_t size)
@@ -58,18 +78,20 @@ char *arena_format(const char *format, ...)
     return arena_copy(text.data, text.size);
 }
 
-struct arena_block *arena_mark(void)
+struct arena_mark arena_mark(void)
 {
-    return newest;
+    return (struct arena_mark){newest, newest ? newest->used : 0};
 }
 
-void arena_release(struct arena_block *mark)
+void arena_release(struct arena_mark mark)
 {
-    while (newest != mark) {
+    while (newest != mark.block) {
         struct arena_block *block = newest;
         newest = block->older;
         free(block);
     }
+    if (newest)
+        newest->used = mark.used;
 }
 
 void *list_grow(void *items, size_t count, size_t size)

@@ -19,9 +19,12 @@ char *arena_text(const char *text) NEVER_NULL;
 char *arena_format(const char *format, ...) PRINTF_LIKE(1) NEVER_NULL;
 #define NEW(type) ((type *)arena_alloc(1, sizeof(type)))
 
-struct arena_block;
-struct arena_block *arena_mark(void);
-void arena_release(struct arena_block *mark); /* frees all that was allocated since the mark */
+struct arena_mark {
+    struct arena_block *block;
+    size_t used;
+};
+struct arena_mark arena_mark(void);
+void arena_release(struct arena_mark mark); /* frees all that was allocated since the mark */
 
 _Noreturn void out_of_memory(void);
 

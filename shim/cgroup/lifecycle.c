@@ -168,7 +168,7 @@ int cgroup_make_child(const struct cgroups *parent, const char *name, struct cgr
 
 void cgroup_remove_child(const struct cgroups *parent, const struct cgroups *child)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     strings folders = own_folders(parent, child);
     EACH(folder, folders)
         rmdir(*folder);

@@ -74,7 +74,7 @@ static int signal_batch(const struct cgroups *cgroups, const pid_t *pids, size_t
     for (size_t i = 0; i < COUNT_OF(reserve); i++)
         close_fd(&reserve[i]);
 
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     pid_list members = {0};
     if (result == 0)
         result = cgroup_pids(cgroups, &members);
@@ -166,7 +166,7 @@ static int kill_all(const struct cgroups *cgroups, pid_t spare)
 
 int cgroup_signal(const struct cgroups *cgroups, int signal, pid_t spare)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     int result = signal == SIGKILL ? kill_all(cgroups, spare)
                                    : signal_newcomers(cgroups, signal, spare, &(pid_list){0});
     arena_release(mark);

@@ -146,7 +146,7 @@ int command_events(const struct globals *globals, strings args)
 
     uint64_t seen = cgroup_oom_kills(&state.cgroups);
     for (bool ended = false; !ended;) {
-        struct arena_block *mark = arena_mark();
+        struct arena_mark mark = arena_mark();
         ended = process_ended(init, (int)interval);
         for (uint64_t kills = cgroup_oom_kills(&state.cgroups); seen < kills; seen++)
             if (print_event(&state, "oom") < 0)

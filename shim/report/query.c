@@ -104,7 +104,7 @@ static int read_to_end(struct search *search, struct reader *reader)
     while ((more = reader_next(reader, &line)) > 0) {
         if (*query->to.day.file && !position_before(&reader->line_at, &query->to))
             return 0;
-        struct arena_block *mark = arena_mark();
+        struct arena_mark mark = arena_mark();
         struct record record;
         enum visited visited = VISIT_DAMAGED;
         if (record_scan(line, needs_detail, search, &space, &record))

@@ -76,7 +76,7 @@ static int find_later_days(struct reader *reader)
         reader->dir = open(reader->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (reader->dir < 0)
         return errno == ENOENT ? 0 : folder_fail(reader->path, NULL);
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     day_list days = {0};
     int result = folder_list_days(reader->dir, &days) < 0 ? folder_fail(reader->path, NULL) : 0;
     EACH(day, days)

@@ -33,7 +33,7 @@ void tally_remove(struct tally *tally, const char *name)
 
 static void forget_half(struct tally *tally)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     tallied_list all = tally_top(tally, tally->names);
     for (size_t i = all.count / 2; i < all.count; i++)
         tally_remove(tally, all.items[i].name);

@@ -63,7 +63,7 @@ static void note_expiry(struct check *check, struct line line)
         WITHIN = 128
     };
     struct json *record;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     if (memmem(line.text, line.size < WITHIN ? line.size : WITHIN, heading, strlen(heading)) &&
         json_parse(line.text, line.size, 0, &record) == 0) {
         const char *hash = json_get_text(record, "last_hash");

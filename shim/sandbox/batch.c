@@ -220,7 +220,7 @@ static int turn(struct batch *batch)
 static int serve(struct batch *batch)
 {
     while (!batch->stopped_by) {
-        struct arena_block *mark = arena_mark();
+        struct arena_mark mark = arena_mark();
         start_workers(batch);
         bool finished = batch->lines.ended && !batch->running && !batch->answers.size;
         int result = finished ? 0 : turn(batch);

@@ -17,7 +17,7 @@ bool alarm_set(int *alarm, const struct census *census)
     if (*alarm < 0)
         *alarm = fanotify_open(FAN_REPORT_FID, O_RDONLY);
     bool set = *alarm >= 0;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     EACH(place, census->places)
         set = set && watch_filesystem(*alarm, place->on_layer
                                                   ? census->setup.upper

@@ -239,7 +239,7 @@ static enum walk_next visit_thread(void *owner, const struct walk_entry *entry)
 
 static void scan_processes(struct census *census)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     int *pids = NULL;
     size_t count = census->setup.pids(census->setup.owner, &pids);
     for (size_t i = 0; i < count && !is_over(census); i++) {

@@ -304,7 +304,7 @@ static bool answer_needs_census(const struct meter *meter)
 
 static uint64_t read_cpu_ns(const struct meter *meter)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     uint64_t cpu_ns = meter->census.setup.cpu_ns(meter->census.setup.owner);
     arena_release(mark);
     return cpu_ns;

@@ -16,7 +16,7 @@ static void add_path(struct large_files *files, const char *path)
 
 void large_files_add(struct large_files *files, int fd)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     const char *path = fd_path(fd);
     if (path)
         add_path(files, path);

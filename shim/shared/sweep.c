@@ -261,7 +261,7 @@ static enum walk_next visit(void *owner, const struct walk_entry *entry)
     if (entry->type != DT_LNK && entry->type != DT_FIFO && entry->type != DT_SOCK)
         return WALK_ENTER;
 
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     const char *target = entry->type == DT_LNK ? link_target(entry->dir, entry->name) : NULL;
     if (target || entry->type != DT_LNK) {
         pass->handle(pass, entry, target);

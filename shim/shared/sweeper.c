@@ -44,7 +44,7 @@ static void on_request(void *owner, short events)
     AUTO_CLOSE int request = accept4(sweeper->requests.fd, NULL, NULL, SOCK_CLOEXEC);
     if (request < 0)
         return;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     if (sweep_run(&sweeper->sweep) < 0)
         channel_send_failure(request);
     else

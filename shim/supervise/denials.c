@@ -86,7 +86,7 @@ static void on_listener(void *owner, short events)
     struct seccomp_notif call = {0};
     if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return; /* the caller was interrupted */
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     struct seccomp_notif_resp answer = {.id = call.id, .error = -judge(run, &call)};
     arena_release(mark);
     ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);

@@ -32,7 +32,7 @@ static bool is_empty(struct run *run)
     pid_t init = run_is_main(run) ? run->sandbox->state.init.pid : 0;
     if (!must_empty(run) || (init && run->parent.fd >= 0 && cgroup_task_count(&run->cgroups) == 1))
         return true;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     pid_list pids = {0};
     bool empty = cgroup_pids(&run->cgroups, &pids) < 0 || !pids.count ||
                  (pids.count == 1 && pids.items[0] == init);

@@ -75,7 +75,7 @@ void journal_soon(struct run *run)
 void journal_flush(void *run, short events)
 {
     (void)events;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     denials_flush(run);
     programs_flush(run);
     network_flush(run);

@@ -70,7 +70,7 @@ static void on_clock(void *owner, short events)
 {
     struct run *run = owner;
     (void)events;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     count_attempts(run);
     arena_release(mark);
     if (run->phase <= PHASE_RUNNING)
@@ -127,7 +127,7 @@ static void drop_proxy(struct run *run)
     if (run->proxy.fd < 0)
         return;
     close_fd(&run->proxy.fd);
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     for (size_t i = 0; i < slots.size / sizeof(struct egress_event); i++) {
         struct egress_event *event = (struct egress_event *)slots.data + i;
         if (!event->open)
@@ -152,7 +152,7 @@ static void on_proxy(void *owner, short events)
     note_slot(&event);
     if (event.open)
         return;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     const char *destination = arena_format("%s:%u", event.host, event.port);
     if (event.refusal[0])
         tally_count(&run->refused_hosts, destination, 0);

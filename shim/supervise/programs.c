@@ -27,7 +27,7 @@ static bool is_loader(const char *path)
 
 static void note(struct run *run, const struct fanotify_event_metadata *event)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     AUTO_CLOSE int file = event->fd;
     const char *path = file < 0 ? NULL : fd_path(file);
     if (!path || !is_loader(path))

@@ -143,7 +143,7 @@ static void on_request(void *run, short events)
         return;
     /* Only a start leaves anything behind that is used later. */
     bool lasting = message.type == CONTROL_START || message.type == CONTROL_KILL;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     serve(run, client, &message);
     if (!lasting)
         arena_release(mark);

@@ -67,7 +67,7 @@ void run_stop(struct run *run, const char *reason, const char *limit, const char
     }
     if (run->phase == PHASE_CREATED)
         return;
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     bool main = run_is_main(run);
     /* A delegate's exec has its processes where we cannot tell them apart, so all must go. */
     if (!main && run->sandbox->delegation.folder)

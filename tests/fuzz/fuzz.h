@@ -24,7 +24,7 @@ static inline void expect_no_fault(const char *fault)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     fuzz_one((const char *)data, size);
     arena_release(mark);
     return 0;

@@ -168,7 +168,7 @@ static void a_long_record_is_shortened(void **state)
         json_put_text(&record.json, NULL, memset(arena_alloc(5001, 1), '\1', 5000));
     json_close_array(&record.json);
     json_put_text(&record.json, "session", "after the arguments");
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     assert_int_equal(audit_commit(&record, &settings), 0);
     assert_ptr_equal(arena_mark(), mark);
     assert_holds(verified(NULL), "ok: 1 record");

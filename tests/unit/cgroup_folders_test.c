@@ -192,7 +192,7 @@ static void counters_leave_the_arena_alone(void **state)
     put("a/exec/cpu.stat", "usage_usec 2\n");
     put("a/exec/cgroup.threads", "10\n11\n");
     struct cgroups child = {.unified = "a/exec", .is_child = true};
-    struct arena_block *mark = arena_mark();
+    struct arena_mark mark = arena_mark();
     assert_int_equal(cgroup_oom_kills(&child), 3);
     assert_int_equal(cgroup_cpu_ns(&child), 2000);
     assert_int_equal(cgroup_task_count(&child), 2);

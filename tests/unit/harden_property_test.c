@@ -156,7 +156,7 @@ static void for_generated_configs(unsigned short seed, const char *(*check)(stru
     };
     size_t accepted = 0;
     for (size_t round = 0; round < ROUNDS; round++) {
-        struct arena_block *mark = arena_mark();
+        struct arena_mark mark = arena_mark();
         memcpy(random_state, (unsigned short[]){seed, seed, round}, sizeof random_state);
         with_user_namespace = below(6) == 0;
         const char *config = generate("config");
