@@ -338,8 +338,9 @@ static int measure_until_passed(struct meter *meter)
             return fail_within("measure disk use");
         if (due_ms == 0)
             continue;
-        bool idle = due_ms == UINT64_MAX && wait_ms == IDLE_LOOK_MS && meter->census.group >= 0;
-        if (idle && meter->idle_looks++ > meter->looks_before_sleep) {
+        bool idle =
+            due_ms == UINT64_MAX && wait_ms > LONGEST_BUSY_LOOK_MS && meter->census.group >= 0;
+        if (idle && meter->idle_looks++ >= meter->looks_before_sleep) {
             sleep_until_change(meter);
             due_ms = 0;
         }
