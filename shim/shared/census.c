@@ -39,6 +39,18 @@ static enum walk_next note(struct census *census, const struct statx *file, unsi
     return is_over(census) ? WALK_FAIL : WALK_ENTER;
 }
 
+static void add_filesystem(struct census *census, int fd, const struct statx *top)
+{
+    struct statfs space = {0};
+    fstatfs(fd, &space);
+    dev_t device = makedev(top->stx_dev_major, top->stx_dev_minor);
+    EACH(known, census->filesystems)
+        if (known->device == device && known->blocks == space.f_blocks)
+            return;
+    *LIST_ADD(&census->filesystems) =
+        (struct filesystem){.fd = fd, .device = device, .blocks = space.f_blocks};
+}
+
 struct place *census_add_place(struct census *census, int fd, struct statx *top)
 {
     if (fd < 0 || examine(fd, "", AT_EMPTY_PATH, top) < 0) {
@@ -50,6 +62,7 @@ struct place *census_add_place(struct census *census, int fd, struct statx *top)
                                             FAN_MODIFY | FAN_CLOSE_WRITE, fd, path) < 0)
         close_fd(&census->group);
     census->account.blind |= census->group < 0;
+    add_filesystem(census, fd, top);
     struct place *place = LIST_ADD(&census->places);
     *place = (struct place){.fd = fd, .mount = top->stx_mnt_id};
     return place;

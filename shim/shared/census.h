@@ -7,14 +7,22 @@
 struct place {
     int fd;
     uint64_t mount;
-    bool on_layer;                /* what is added to it lands in `upper` */
-    bool unwatched;               /* it may have been written to before it was marked */
-    uint64_t used_at_first, used; /* of its filesystem */
+    bool on_layer;  /* what is added to it lands in `upper` */
+    bool unwatched; /* it may have been written to before it was marked */
+};
+
+/* What places lie on. A folder with a quota reports the quota's size, and so counts as another. */
+struct filesystem {
+    int fd; /* that of its first place */
+    dev_t device;
+    uint64_t blocks;
+    uint64_t used_at_first, used;
 };
 
 struct census {
     struct disk_meter_setup setup;
     LIST(struct place) places;
+    LIST(struct filesystem) filesystems;
     int group; /* reports writes through the places' mounts; -1 if it cannot */
     struct account account;
     /* There is a place that it cannot look into: descriptors in transit on a socket or, without

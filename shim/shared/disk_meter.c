@@ -77,17 +77,17 @@ static uint64_t excess(uint64_t value, uint64_t over)
 static void sample_filesystems(struct meter *meter)
 {
     uint64_t most = 0;
-    EACH(place, meter->census.places) {
+    EACH(filesystem, meter->census.filesystems) {
         struct statfs space;
-        if (fstatfs(place->fd, &space) < 0)
+        if (fstatfs(filesystem->fd, &space) < 0)
             continue;
         uint64_t used = (space.f_blocks - space.f_bfree) * (uint64_t)space.f_frsize +
                         (space.f_files - space.f_ffree) * ACCOUNT_BLOCK;
-        if (!place->used_at_first)
-            place->used_at_first = place->used = used;
-        if (excess(used, place->used) > most)
-            most = used - place->used;
-        place->used = used;
+        if (!filesystem->used_at_first)
+            filesystem->used_at_first = filesystem->used = used;
+        if (excess(used, filesystem->used) > most)
+            most = used - filesystem->used;
+        filesystem->used = used;
     }
     meter->growth += most;
     struct account *account = &meter->census.account;
@@ -238,9 +238,9 @@ static uint64_t hidden_past_limit(const struct census *census)
     uint64_t limit = census->setup.limit;
     if (!census->saw_hiding_place || (!account->blind && account->total + account->freed <= limit))
         return 0;
-    EACH(place, census->places)
-        if (excess(place->used, place->used_at_first) > limit)
-            return place->used - place->used_at_first;
+    EACH(filesystem, census->filesystems)
+        if (excess(filesystem->used, filesystem->used_at_first) > limit)
+            return filesystem->used - filesystem->used_at_first;
     return 0;
 }
 
