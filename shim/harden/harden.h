@@ -99,6 +99,9 @@ int harden_exec(const struct hardened *sandbox, const struct process *asked, uns
 /* `limits` holds the sandbox's present ones and is brought up to date. */
 int harden_update(const struct hardened *sandbox, struct resources *resources,
                   uint64_t limits[LIMIT_COUNT], struct verdict *verdict);
+/* The settings that put back those of `limits` which an update would change. */
+struct resources harden_undo_update(const struct resources *update,
+                                    const uint64_t limits[LIMIT_COUNT]);
 
 /* Fills in the guards and the allowlist. */
 int plan_syscalls(const struct policy *whole, struct syscall_plan *out);

@@ -195,6 +195,16 @@ int harden_update(const struct hardened *sandbox, struct resources *resources,
     return 0;
 }
 
+struct resources harden_undo_update(const struct resources *update,
+                                    const uint64_t limits[LIMIT_COUNT])
+{
+    struct resources undo = {0};
+    for (size_t i = 0; i < COUNT_OF(cgroup_limits); i++)
+        if (asked_in(update, cgroup_limits[i]))
+            write_limit(&undo, cgroup_limits[i], limits[cgroup_limits[i]]);
+    return undo;
+}
+
 static struct rlimit_setting *rlimit_entry(rlimit_settings *list, int resource)
 {
     EACH(entry, *list)

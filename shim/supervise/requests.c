@@ -73,6 +73,16 @@ static int on_kill(struct run *run, const struct message *message)
     return cgroup_is_frozen(&run->cgroups) ? cgroup_freeze(&run->cgroups, false) : 0;
 }
 
+/* Half an update could pass a ceiling: a new CPU period, say, with the old quota. */
+static int undo_update(struct run *run, const struct resources *update)
+{
+    const char *why = arena_text(error_text());
+    struct resources undo = harden_undo_update(update, run->sandbox->limits);
+    if (run->policy->harden && cgroup_update(&run->cgroups, &undo) < 0)
+        run_stop_on_failure(run);
+    return fail("%s", why);
+}
+
 static int on_update(struct run *run, const struct message *message)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -85,9 +95,10 @@ static int on_update(struct run *run, const struct message *message)
         json_parse(text.data, text.size, 0, &document) < 0 ||
         resources_read(document, &resources) < 0)
         return fail_within("resources");
-    if (harden_update(run->plan, &resources, limits, &verdict) < 0 ||
-        cgroup_update(&run->cgroups, &resources) < 0)
+    if (harden_update(run->plan, &resources, limits, &verdict) < 0)
         return -1;
+    if (cgroup_update(&run->cgroups, &resources) < 0)
+        return undo_update(run, &resources);
     memcpy(run->sandbox->limits, limits, sizeof limits);
     if (record_update(run->plan, limits, verdict.changes) == 0)
         return 0;
@@ -112,20 +123,33 @@ static int on_pod(struct run *run, const struct message *message, int reply[POD_
     return process_ended(run->sandbox->init, 0) ? fail_not_running() : 0;
 }
 
+static int carry_out(struct run *run, int client, struct message *message, int reply[POD_FDS])
+{
+    if (run->phase > PHASE_RUNNING && message->type != CONTROL_KILL &&
+        message->type != CONTROL_STAND_IN)
+        return fail_not_running();
+    switch (message->type) {
+    case CONTROL_START:
+        return request_start(run);
+    case CONTROL_KILL:
+        return on_kill(run, message);
+    case CONTROL_UPDATE:
+        return on_update(run, message);
+    case CONTROL_POD:
+        return on_pod(run, message, reply);
+    case CONTROL_EXEC:
+        return exec_fork(run, client, message);
+    case CONTROL_STAND_IN:
+        return stand_ins_add(message);
+    default:
+        return fail("this sandbox was started by an older agentsbx");
+    }
+}
+
 static void serve(struct run *run, int client, struct message *message)
 {
     int reply[POD_FDS] = {-1, -1, -1, -1};
-    bool live = run->phase <= PHASE_RUNNING;
-    int result = message->type == CONTROL_KILL       ? on_kill(run, message)
-                 : message->type == CONTROL_STAND_IN ? stand_ins_add(message)
-                 : !live                             ? fail_not_running()
-                 : message->type == CONTROL_START    ? request_start(run)
-                 : message->type == CONTROL_UPDATE   ? on_update(run, message)
-                 : message->type == CONTROL_POD      ? on_pod(run, message, reply)
-                 : message->type == CONTROL_EXEC
-                     ? exec_fork(run, client, message)
-                     : fail("this sandbox was started by an older agentsbx");
-    if (result < 0)
+    if (carry_out(run, client, message, reply) < 0)
         channel_send_failure(client);
     else if (message->type != CONTROL_EXEC) /* whose own supervisor answers */
         (void)channel_send(client, CONTROL_OK, NULL, 0, reply, reply[0] < 0 ? 0 : POD_FDS);

@@ -300,9 +300,19 @@ def test_docker_update_cannot_pass_a_ceiling(docker, make_policy):
     assert (limits["memory"], limits["swap"]) == (128 * MB, 0)
 
 
-def test_an_update_that_fails_is_not_logged_as_in_force(agentsbx, make_bundle):
+# The kernel takes the first setting of each, and refuses the second.
+HALF_VALID = {
+    "memory then pids": {"memory": {"limit": 128 * MB}, "pids": {"limit": 1 << 40}},
+    "period then quota": {"cpu": {"period": 1000, "quota": 500}},
+}
+
+
+@pytest.mark.parametrize("resources", HALF_VALID.values(), ids=HALF_VALID)
+def test_an_update_that_fails_changes_no_limit(agentsbx, make_bundle, resources):
     container = agentsbx.start(make_bundle("sleep", "600"))
-    too_many = json.dumps({"pids": {"limit": 1 << 40}})
-    result = agentsbx("update", "--resources", "-", container.id, input=too_many, check=False)
-    logged = [r for r in agentsbx.audit.records(container.id) if "limits" in r][-1]["limits"]
-    assert logged["pids"] == cgroups.limits(container.pid)["pids"], result
+    before = cgroups.limits(container.pid)
+    command = ("update", "--resources", "-", container.id)
+    assert "cannot apply" in error_line(agentsbx(*command, input=json.dumps(resources), check=False))
+    assert cgroups.limits(container.pid) == before
+    assert "update" not in [record["event"] for record in agentsbx.audit.records(container.id)]
+    assert update(container, pids={"limit": 32}) == {**before, "pids": 32}
