@@ -78,7 +78,9 @@ static void drop_privileged(struct resources *resources, struct verdict *verdict
 {
     struct memory_resources *memory = &resources->memory;
     struct cpu_resources *cpu = &resources->cpu;
-    if (memory->swap < 0 || memory->swap > memory->limit)
+    /* Where the kernel does not count swap, a swappiness of 0 is all that keeps it off. */
+    bool swappy = memory->swappiness.set && memory->swappiness.value > 0;
+    if (memory->swap < 0 || memory->swap > memory->limit || swappy)
         note_change(verdict, "linux.resources.memory.swap", "allowed", "none", "no swap");
     if (memory->disable_oom_killer)
         note_change(verdict, "linux.resources.memory.disableOOMKiller", "true", "false",
@@ -87,6 +89,7 @@ static void drop_privileged(struct resources *resources, struct verdict *verdict
         note_change(verdict, "linux.resources.cpu", "real-time or burst", "left out",
                     "it would pass the CPU limit");
     memory->swap = 0;
+    memory->swappiness.set &= !swappy;
     memory->disable_oom_killer = false;
     cpu->realtime_runtime = 0;
     cpu->realtime_period = cpu->burst = 0;

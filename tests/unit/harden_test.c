@@ -661,6 +661,8 @@ TEST(an_update_stays_under_the_ceilings)
     assert_int_equal(updated("{'memory':{'limit':99000000000}}").memory.swap, 2LL << 30);
     assert_int_equal(updated("{'memory':{'limit':-1}}").memory.limit, 1 << 30);
     assert_int_equal(updated("{'memory':{'swap':-1}}").memory.swap, 0);
+    assert_false(updated("{'memory':{'swappiness':100}}").memory.swappiness.set);
+    assert_true(updated("{'memory':{'swappiness':0}}").memory.swappiness.set);
     assert_int_equal(updated("{'pids':{'limit':7}}").memory.limit, 0);
     assert_int_equal(plan.main.limits[LIMIT_PIDS], 7);
     assert_int_equal(updated("{'unified':{'pids.max':'max'}}").unified.count, 0);
