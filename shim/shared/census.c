@@ -1,12 +1,14 @@
 #include "shared/census.h"
 
 #include <limits.h>
+#include <linux/fs.h>
 #include <linux/kcmp.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/fanotify.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -39,16 +41,27 @@ static enum walk_next note(struct census *census, const struct statx *file, unsi
     return is_over(census) ? WALK_FAIL : WALK_ENTER;
 }
 
+static uint32_t quota_project(int place)
+{
+    struct fsxattr attributes;
+    AUTO_CLOSE int folder = openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder < 0 || ioctl(folder, FS_IOC_FSGETXATTR, &attributes) < 0 ? 0
+                                                                           : attributes.fsx_projid;
+}
+
 static void add_filesystem(struct census *census, int fd, const struct statx *top)
 {
     struct statfs space = {0};
     fstatfs(fd, &space);
-    dev_t device = makedev(top->stx_dev_major, top->stx_dev_minor);
+    struct filesystem found = {.fd = fd,
+                               .device = makedev(top->stx_dev_major, top->stx_dev_minor),
+                               .project = quota_project(fd),
+                               .blocks = space.f_blocks};
     EACH(known, census->filesystems)
-        if (known->device == device && known->blocks == space.f_blocks)
+        if (known->device == found.device && known->project == found.project &&
+            known->blocks == found.blocks)
             return;
-    *LIST_ADD(&census->filesystems) =
-        (struct filesystem){.fd = fd, .device = device, .blocks = space.f_blocks};
+    *LIST_ADD(&census->filesystems) = found;
 }
 
 struct place *census_add_place(struct census *census, int fd, struct statx *top)

@@ -11,10 +11,11 @@ struct place {
     bool unwatched; /* it may have been written to before it was marked */
 };
 
-/* What places lie on. A folder with a quota reports the quota's size, and so counts as another. */
+/* What places lie on. A folder with a quota reports the quota's space, so it counts as another. */
 struct filesystem {
     int fd; /* that of its first place */
     dev_t device;
+    uint32_t project;
     uint64_t blocks;
     uint64_t used_at_first, used;
 };
