@@ -75,10 +75,10 @@ static void let_go(struct run *run)
     struct sandbox *sandbox = run->sandbox;
     if (run_is_main(run)) {
         admission_leave(&sandbox->admission);
-        close_fd(&sandbox->sweeper);
         if (cgroup_is_frozen(&run->cgroups))
             cgroup_freeze(&run->cgroups, false);
         stand_ins_await();
+        close_fd(&sandbox->sweeper); /* only now, as each exec asks for a sweep before it ends */
     }
     if (!run->owes_exit)
         run_marker_clear(sandbox->state.dir, run->process->number, &run->marker);
