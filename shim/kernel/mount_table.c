@@ -119,6 +119,12 @@ static const struct mount_entry **seek(struct view *view, struct mount_entry key
     return view->entries.items + from;
 }
 
+void mount_table_forget(void)
+{
+    table = (mount_table){0};
+    by_id.entries = by_point.entries = by_folder.entries = (mount_entries){0};
+}
+
 const struct mount_entry *mount_table_find(uint64_t id)
 {
     const struct mount_entry *found = *seek(&by_id, (struct mount_entry){.id = id});

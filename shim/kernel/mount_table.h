@@ -13,6 +13,7 @@ struct mount_entry {
 typedef LIST(const struct mount_entry *) mount_entries;
 
 int mount_table_read(void);                              /* before any of the others */
+void mount_table_forget(void);                           /* so that it is read again */
 const struct mount_entry *mount_table_find(uint64_t id); /* or NULL */
 /* The mount of that very folder of the filesystem that has the shortest path, or NULL. */
 const struct mount_entry *mount_table_showing(const char *device, const char *root);

@@ -295,11 +295,11 @@ static int (*const steps[])(struct creation *) = {
     allow_many_files,    /* for the next two */
     start_sweeper,       /* before init, whose PID namespace it encloses */
     open_sources,        /* those that init could not open */
+    await_sweeper,       /* before init can make anything in a shared folder */
     fork_init,           /* which builds the root during the steps below */
     give_network,        /* the workload's */
     confine_init,        /* id maps and cgroups */
     give_engine_network, /* a second one, for the engine to wire */
-    await_sweeper,       /* which has been reading the shared folders meanwhile */
     run_hooks,           /* once the mounts are there */
     fork_supervisor,     /* which takes over the talk with init */
     await_supervisor,    /* until the create record is written */

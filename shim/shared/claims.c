@@ -64,6 +64,7 @@ void claims_open(struct claims *claims)
     *claims = (struct claims){.group = -1};
     if (geteuid() != 0)
         return;
+    mount_table_forget(); /* the start may have waited long for admission */
     unsigned flags = FAN_REPORT_DFID_NAME;
     claims->group = fanotify_open(flags | FAN_REPORT_FID | FAN_REPORT_TARGET_FID, O_RDONLY);
     if (claims->group < 0 && errno == EINVAL)

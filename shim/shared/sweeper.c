@@ -118,11 +118,12 @@ static _Noreturn void run_sweeper(const struct sweeper_setup *setup, int channel
     }
     if (listener < 0 || (note = sweep_note_write(setup->state_dir, &sweeper.sweep)) < 0) {
         channel_send_failure(channel);
-        fd_wait(channel, -1); /* to exit now would end init too, and hide the cause */
         _exit(1);
     }
-    if (channel_say(channel, SWEEPER_WATCHING) < 0)
+    if (channel_say(channel, SWEEPER_WATCHING) < 0) {
+        sweep_note_close(setup->state_dir, note, 0); /* nothing ran, so `delete` must not sweep */
         _exit(1);
+    }
     serve(&sweeper, channel, listener);
 
     if (encloses && getpid() == 1)

@@ -30,7 +30,7 @@ struct sweeper_setup {
  * is closed, the sweeper sweeps a last time and exits.
  */
 int sweeper_start(const struct sweeper_setup *setup, int *enclosure);
-/* Returns once it has noted what the folders hold. No workload may run before. */
+/* Returns once it has noted what the folders hold. Only then may init be created. */
 int sweeper_await(int channel);
 
 /* Asks for a sweep, which writes its own audit records. The descriptor that comes back is readable

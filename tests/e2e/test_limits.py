@@ -312,7 +312,9 @@ def test_an_update_that_fails_changes_no_limit(agentsbx, make_bundle, resources)
     container = agentsbx.start(make_bundle("sleep", "600"))
     before = cgroups.limits(container.pid)
     command = ("update", "--resources", "-", container.id)
-    assert "cannot apply" in error_line(agentsbx(*command, input=json.dumps(resources), check=False))
+    assert "cannot apply" in error_line(
+        agentsbx(*command, input=json.dumps(resources), check=False)
+    )
     assert cgroups.limits(container.pid) == before
     assert "update" not in [record["event"] for record in agentsbx.audit.records(container.id)]
     assert update(container, pids={"limit": 32}) == {**before, "pids": 32}

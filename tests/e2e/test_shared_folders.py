@@ -1,8 +1,11 @@
 """Shared folders are usable as they are, and nothing dangerous is left in them."""
 
 import os
+import resource
 import socket
 import stat
+import subprocess
+from pathlib import Path
 
 import pytest
 from support import BUSYBOX, WORKBENCH, error_line, probe, run, wait_until
@@ -154,6 +157,17 @@ def test_a_new_protected_path_in_an_old_repository_is_renamed(
     assert f"renamed {record['renamed']}" in agentsbx("audit", "show", "last").stdout
 
 
+def test_a_protected_path_made_as_the_working_directory_is_renamed(
+    agentsbx, make_bundle, repository
+):
+    bundle = make_bundle("touch", "pre-commit")
+    bundle.bind(repository, "/w")
+    bundle.process["cwd"] = "/w/.git/hooks"
+    agentsbx.run(bundle, check=False)
+    assert agentsbx.audit.one(bundle.id, "protected")["renamed"].startswith("hooks.refused-")
+    assert not (repository / ".git/hooks").exists()
+
+
 def test_a_protected_path_that_the_host_makes_meanwhile_stays(docker, repository):
     id = start(docker, repository)
     (repository / ".git/commondir").write_text("host")
@@ -252,6 +266,50 @@ def test_what_others_made_is_not_touched(docker, folder):
     assert special(folder) == others | {"other-sandbox"}
     kill(docker, other)
     assert special(folder) == others
+
+
+def test_more_shares_than_a_shell_allows_descriptors_are_all_swept(agentsbx, make_bundle, folder):
+    def lower_limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 4096))
+
+    bundle = make_bundle("sh", "-ec", "mkfifo /w/0/own /w/1099/own; echo ready; sleep 600")
+    for number in range(1100):
+        (folder / str(number)).mkdir()
+        bundle.bind(folder / str(number), f"/w/{number}")
+    container = agentsbx.start(bundle, preexec_fn=lower_limit)
+    container.wait_for_output("ready")
+    os.mkfifo(folder / "1099/hosts")
+    assert special(folder) == {"0/own", "1099/own", "1099/hosts"}
+    container.kill()
+    container.wait()
+    assert special(folder) == {"1099/hosts"}
+
+
+def test_a_mount_made_while_the_start_waits_is_swept(agentsbx, make_bundle, folder, mount):
+    agentsbx.policy.write({"admission": {"max_running": 1, "wait": "2m"}})
+    holder = agentsbx.start(make_bundle("sleep", "600"))
+    bundle = make_bundle("mkfifo", "/w/late/pipe")
+    bundle.bind(folder, "/w")
+    argv = agentsbx.argv("run", "--bundle", bundle.save(), bundle.id)
+    with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as waiter:
+        wait_until(lambda: "sleep" in Path(f"/proc/{waiter.pid}/wchan").read_text(), "it to wait")
+        mount(folder / "late", "-t", "tmpfs", "tmpfs")
+        holder.kill()
+        assert waiter.wait() == 0
+    assert special(folder) == set()
+    assert agentsbx.audit.one(bundle.id, "swept")["path"] == "late/pipe"
+
+
+def test_the_sweeper_outlasts_the_execs_that_die_with_their_sandbox(agentsbx, make_bundle, folder):
+    bundle = make_bundle("sleep", "600")
+    bundle.bind(folder, "/w")
+    container = agentsbx.start(bundle)
+    execs = [container.spawn("sleep", "600") for _ in range(24)]
+    container.kill()
+    assert [process.wait() for process in (*execs, container)] == [137] * 25
+    assert {record["reason"] for record in agentsbx.audit.records(bundle.id, event="exit")} == {
+        "killed"
+    }
 
 
 @BOTH

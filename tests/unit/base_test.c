@@ -1,4 +1,4 @@
-/* Units, paths, text and command-line options. */
+/* The arena, units, paths, text and command-line options. */
 #include "config_support.h"
 
 #include "base/options.h"
@@ -184,6 +184,23 @@ TEST(options)
     assert_string_equal(options_of("run -b x ls -f --nope", OPTIONS_FIRST), "0|x||ls -f --nope");
 }
 
+static void releasing_the_arena_keeps_older_data_and_reuses_nothing_dirty(void **state)
+{
+    (void)state;
+    const char *older = arena_text("older");
+    for (int round = 0; round < 2; round++) {
+        struct arena_mark mark = arena_mark();
+        for (size_t size = 1; size < 1 << 20; size *= 3) {
+            char *bytes = arena_alloc(size, 1);
+            assert_int_equal((uintptr_t)bytes % _Alignof(max_align_t), 0);
+            assert_null(memchr(bytes, 'x', size));
+            memset(bytes, 'x', size);
+        }
+        arena_release(mark);
+    }
+    assert_string_equal(older, "older");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -197,6 +214,7 @@ int main(void)
         cmocka_unit_test(escaping_leaves_nothing_for_a_terminal),
         cmocka_unit_test(a_long_subject_does_not_push_out_the_cause),
         cmocka_unit_test(options),
+        cmocka_unit_test(releasing_the_arena_keeps_older_data_and_reuses_nothing_dirty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
