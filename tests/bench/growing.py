@@ -76,19 +76,27 @@ def _with_mounts(count: int) -> Bundle:
     return bundle.save()
 
 
+def _writing_among_mounts(count: int) -> Bundle:
+    bundle = _with_mounts(count)
+    script = f"cd /tmp/{count - 1}; for i in $(seq {4 * count}); do : >$i; done; rm ./*"
+    bundle.config["process"].update(args=["sh", "-ec", script], user={"uid": 0, "gid": 0})
+    return bundle.save()
+
+
 def _with_variables(count: int) -> Bundle:
     bundle = Bundle("sh", "-c", f'test "$VARIABLE_{count - 1}"')
     return bundle.with_env(*(f"VARIABLE_{n}=value of variable {n}" for n in range(count)))
 
 
 def config(timer: Timer) -> None:
-    """a lifecycle with 500 mounts, and with 5,000 environment variables"""
+    """a lifecycle with 500 mounts, idle and writing, and with 5,000 environment variables"""
 
     def prepare(make: Callable[[int], Bundle], size: int) -> Callable[[], float]:
         return partial(timer.lifecycle, AGENTSBX, make(size).unthrottled())
 
     for title, size, make in [
         ("Lifecycle with {} mounts", scaled(500), _with_mounts),
+        ("{} mounts and four times as many new files", scaled(500), _writing_among_mounts),
         ("Lifecycle with {} variables", scaled(5000), _with_variables),
     ]:
         _grow(title, size, partial(prepare, make), 5)

@@ -118,8 +118,8 @@ def own_processes(bundle: Bundle) -> list[Path]:
     return found
 
 
-def pss_mb(processes: list[Path]) -> float:
-    return sum(_field(folder / "smaps_rollup", "Pss") for folder in processes) / 1024
+def pss_mb(processes: list[Path], part: str = "Pss") -> float:
+    return sum(_field(folder / "smaps_rollup", part) for folder in processes) / 1024
 
 
 def _switches(processes: list[Path]) -> int:
@@ -139,6 +139,7 @@ def memory(_: Timer) -> None:
             time.sleep(QUIET_SECONDS)
             woken = _switches(processes) - before
             report(f"Idle PSS, asked for a {root} root, MB", [pss_mb(processes)], at_most(1))
+            report("  of which not pages of files", [pss_mb(processes, "Pss_Anon")])
             report(f"  wake-ups in {QUIET_SECONDS} s", [woken], at_most(0))
 
 
