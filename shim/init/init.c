@@ -63,7 +63,7 @@ static int enter_workload_network(struct init *init)
 {
     const struct hardened *plan = init->plan;
     if (init_is_given_network(plan))
-        return join_given_network(init) < 0 ? -1 : namespace_raise_loopback();
+        return join_given_network(init);
     if (plan->sealed && (init->engine_network = namespace_open(0, NS_NETWORK)) < 0)
         return -1;
     if (plan->pod_network)

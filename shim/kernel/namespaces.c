@@ -82,12 +82,13 @@ int namespace_open(pid_t pid, enum namespace_kind kind)
     return fd < 0 ? fail_errno("open the %s namespace", namespace_types[kind].name) : fd;
 }
 
-int namespace_new_network(void)
+int namespace_new_network(bool with_loopback)
 {
     AUTO_CLOSE int own = namespace_open(0, NS_NETWORK);
     if (own < 0 || unshare(CLONE_NEWNET) < 0)
         return fail_errno("make a network namespace");
-    AUTO_CLOSE int made = namespace_open(0, NS_NETWORK);
+    AUTO_CLOSE int made =
+        with_loopback && namespace_raise_loopback() < 0 ? -1 : namespace_open(0, NS_NETWORK);
     return setns(own, CLONE_NEWNET) < 0 ? fail_errno("leave the new network namespace")
                                         : take_fd(&made);
 }

@@ -17,7 +17,7 @@ int namespace_join_path(const char *path, enum namespace_kind kind);
 int namespace_open(pid_t pid, enum namespace_kind kind);
 
 /* A new network namespace, which the caller is not left in. */
-int namespace_new_network(void);
+int namespace_new_network(bool with_loopback);
 
 int namespace_write_maps(pid_t pid, const struct id_maps *maps);
 /* A user namespace with these maps and no process. It stays the callee's, to serve equal maps. */

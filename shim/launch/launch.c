@@ -176,17 +176,22 @@ static int tell_init(const struct creation *making, enum sync_message type, int 
     return sent < 0 && errno != EPIPE && errno != ECONNRESET ? -1 : 0;
 }
 
-static int give_network(struct creation *making)
+static int give_network(const struct creation *making, bool with_loopback)
 {
     if (!init_is_given_network(making->plan))
         return 0;
-    AUTO_CLOSE int network = namespace_new_network();
+    AUTO_CLOSE int network = namespace_new_network(with_loopback);
     return network < 0 ? -1 : tell_init(making, SYNC_NETWORK, network);
+}
+
+static int give_workload_network(struct creation *making)
+{
+    return give_network(making, true);
 }
 
 static int give_engine_network(struct creation *making)
 {
-    return making->plan->sealed ? give_network(making) : 0;
+    return making->plan->sealed ? give_network(making, false) : 0;
 }
 
 static int confine_init(struct creation *making)
@@ -287,22 +292,22 @@ static int await_supervisor(struct creation *making)
 }
 
 static int (*const steps[])(struct creation *) = {
-    await_admission,     /* first, as it may wait */
-    block_signals,       /* before any fork */
-    compile_filter,      /* or take it from the cache */
-    record_intent,       /* before anything that would have to be undone */
-    prepare_delegate,    /* if the policy names one */
-    allow_many_files,    /* for the next two */
-    start_sweeper,       /* before init, whose PID namespace it encloses */
-    open_sources,        /* those that init could not open */
-    await_sweeper,       /* before init can make anything in a shared folder */
-    fork_init,           /* which builds the root during the steps below */
-    give_network,        /* the workload's */
-    confine_init,        /* id maps and cgroups */
-    give_engine_network, /* a second one, for the engine to wire */
-    run_hooks,           /* once the mounts are there */
-    fork_supervisor,     /* which takes over the talk with init */
-    await_supervisor,    /* until the create record is written */
+    await_admission,       /* first, as it may wait */
+    block_signals,         /* before any fork */
+    compile_filter,        /* or take it from the cache */
+    record_intent,         /* before anything that would have to be undone */
+    prepare_delegate,      /* if the policy names one */
+    allow_many_files,      /* for the next two */
+    start_sweeper,         /* before init, whose PID namespace it encloses */
+    open_sources,          /* those that init could not open */
+    await_sweeper,         /* before init can make anything in a shared folder */
+    fork_init,             /* which builds the root during the steps below */
+    give_workload_network, /* loopback only */
+    confine_init,          /* id maps and cgroups */
+    give_engine_network,   /* a second one, for the engine to wire */
+    run_hooks,             /* once the mounts are there */
+    fork_supervisor,       /* which takes over the talk with init */
+    await_supervisor,      /* until the create record is written */
 };
 
 static int undo(struct creation *making)
