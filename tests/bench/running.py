@@ -52,7 +52,7 @@ def workloads(timer: Timer) -> None:
         (f"A build of {programs:,} programs", Bundle("sh", "-ec", build, image="workbench"), 1.05),
     ]:
         bundle.unthrottled()
-        ours, crun = in_turns(5, *(partial(timer.lifecycle, r, bundle) for r in (AGENTSBX, CRUN)))
+        ours, crun = in_turns(15, *(partial(timer.lifecycle, r, bundle) for r in (AGENTSBX, CRUN)))
         compare(f"{title}, ms", ours, "crun", crun, at_most(most))
 
 

@@ -25,7 +25,7 @@ BUBBLEWRAP: list[Word] = [
 def lifecycle(timer: Timer) -> None:
     """create, start, wait and delete of `true`, back to back, and each step's share"""
     bundle = Bundle("true")
-    ours, crun = in_turns(100, *(partial(timer.steps, r, bundle) for r in (AGENTSBX, CRUN)))
+    ours, crun = in_turns(300, *(partial(timer.steps, r, bundle) for r in (AGENTSBX, CRUN)))
     exits = [record for record in AGENTSBX.records(bundle.id) if record["event"] == "exit"]
     expect(len(exits) > len(ours), "every run in the audit log")
     our_totals, crun_totals = ([sum(run) for run in runs] for runs in (ours, crun))
@@ -49,7 +49,7 @@ def idle(timer: Timer) -> None:
         time.sleep(IDLE_SECONDS)
         return timer.lifecycle(runtime, bundle)
 
-    ours, crun = in_turns(50, partial(rested, AGENTSBX), partial(rested, CRUN))
+    ours, crun = in_turns(100, partial(rested, AGENTSBX), partial(rested, CRUN))
     compare("Lifecycle after 100 ms idle, ms", ours, "crun", crun, at_most(0.33))
 
 
