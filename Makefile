@@ -17,6 +17,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 	$(if $(WERROR),-Werror)
 override CPPFLAGS += -Ishim -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 \
 	-DAGENTSBX_VERSION='"$(VERSION)"'
+# The last two flags leave out stubs and tables that every sandbox would map and none uses.
 override CFLAGS += -std=gnu11 -fPIE -fstack-protector-strong -fstack-clash-protection -fno-plt \
 	-fno-asynchronous-unwind-tables
 override LDFLAGS += -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
