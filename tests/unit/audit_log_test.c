@@ -170,7 +170,8 @@ static void a_long_record_is_shortened(void **state)
     json_put_text(&record.json, "session", "after the arguments");
     struct arena_mark mark = arena_mark();
     assert_int_equal(audit_commit(&record, &settings), 0);
-    assert_ptr_equal(arena_mark(), mark);
+    assert_ptr_equal(arena_mark().block, mark.block);
+    assert_int_equal(arena_mark().used, mark.used);
     assert_holds(verified(NULL), "ok: 1 record");
     const struct json *logged = parsed(text_of_file(in_log(FIRST_DAY)));
     assert_string_equal(json_get_text(logged, "session"), "after the arguments");

@@ -197,7 +197,8 @@ static void counters_leave_the_arena_alone(void **state)
     assert_int_equal(cgroup_cpu_ns(&child), 2000);
     assert_int_equal(cgroup_task_count(&child), 2);
     assert_int_equal(cgroup_memory_peak(&child), 0);
-    assert_ptr_equal(arena_mark(), mark);
+    assert_ptr_equal(arena_mark().block, mark.block);
+    assert_int_equal(arena_mark().used, mark.used);
 }
 
 static void no_cgroup_does_nothing(void **state)
