@@ -271,13 +271,31 @@ static void finish_does_the_work_of_a_killed_sweeper(void **state)
     assert_logged("\"path\":\".git/hooks\"");
 }
 
+static void start_without_waiting(const char *folder)
+{
+    struct sweeper_setup setup = {.id = "box", .audit = &audit, .state_dir = state_dir};
+    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/%s", top, folder), "/w"};
+    channel = sweeper_start(&setup, &enclosure);
+    assert_ok(channel);
+}
+
+/* The files keep the survey busy until the channel is closed. */
+static void a_creator_that_dies_during_the_survey_leaves_no_sweep_owed(void **state)
+{
+    (void)state;
+    shell("cd w; touch $(seq 5000)");
+    start_without_waiting("w");
+    close_fd(&channel);
+    assert_ok(wait(NULL));
+    shell("mkfifo w/hosts");
+    finish();
+    assert_left("hosts");
+}
+
 static void a_missing_folder_fails_the_start(void **state)
 {
     (void)state;
-    struct sweeper_setup setup = {.id = "box", .audit = &audit, .state_dir = state_dir};
-    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/absent", top), "/w"};
-    channel = sweeper_start(&setup, &enclosure);
-    assert_ok(channel);
+    start_without_waiting("absent");
     assert_int_equal(sweeper_await(channel), -1);
     assert_non_null(strstr(error_text(), "/absent: no such file"));
 }
@@ -305,6 +323,7 @@ int main(void)
         TEST(long_links_share_a_budget),
         TEST(sweeps_when_abandoned_and_leaves_no_state),
         TEST(finish_does_the_work_of_a_killed_sweeper),
+        TEST(a_creator_that_dies_during_the_survey_leaves_no_sweep_owed),
         TEST(a_missing_folder_fails_the_start),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
