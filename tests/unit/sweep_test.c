@@ -38,6 +38,20 @@ static int tear_down(void **state)
     return leave_folder(state);
 }
 
+static void start_without_waiting(const char *folder)
+{
+    struct sweeper_setup setup = {
+        .id = "box",
+        .protect = STRINGS(".git/hooks", ".git/config"),
+        .rootfs = arena_format("%s/image", top),
+        .audit = &audit,
+        .state_dir = state_dir,
+    };
+    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/%s", top, folder), "/w"};
+    channel = sweeper_start(&setup, &enclosure);
+    assert_ok(channel);
+}
+
 /* `before` is what the host did earlier. */
 static void start(const char *before)
 {
@@ -46,16 +60,7 @@ static void start(const char *before)
     assert_int_equal(stat("image/opt/only-here", &image), 0);
     while (file_clock_ns() <= changed_ns(&image))
         usleep(1000);
-    struct sweeper_setup setup = {
-        .id = "box",
-        .protect = STRINGS(".git/hooks", ".git/config"),
-        .rootfs = arena_format("%s/image", top),
-        .audit = &audit,
-        .state_dir = state_dir,
-    };
-    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/w", top), "/w"};
-    channel = sweeper_start(&setup, &enclosure);
-    assert_ok(channel);
+    start_without_waiting("w");
     assert_ok(sweeper_await(channel));
 }
 
@@ -269,14 +274,6 @@ static void finish_does_the_work_of_a_killed_sweeper(void **state)
     assert_left("old");
     assert_logged("\"path\":\"new\"");
     assert_logged("\"path\":\".git/hooks\"");
-}
-
-static void start_without_waiting(const char *folder)
-{
-    struct sweeper_setup setup = {.id = "box", .audit = &audit, .state_dir = state_dir};
-    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/%s", top, folder), "/w"};
-    channel = sweeper_start(&setup, &enclosure);
-    assert_ok(channel);
 }
 
 /* The files keep the survey busy until the channel is closed. */
