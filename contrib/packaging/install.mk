@@ -9,7 +9,7 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 HELPERDIR = $(BINDIR)/../libexec/agentsbx
 
 PACKAGING := contrib/packaging
-LINKED_POLICIES := default strict packages
+LINKED_POLICIES := default strict packages workbench
 
 .PHONY: install uninstall deb
 

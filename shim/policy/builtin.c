@@ -11,6 +11,7 @@
 EMBED(default);
 EMBED(strict);
 EMBED(packages);
+EMBED(workbench);
 EMBED(unconfined);
 
 const char *policy_builtin(const char *name)
@@ -21,6 +22,7 @@ const char *policy_builtin(const char *name)
         {"default", policy_text_default},
         {"strict", policy_text_strict},
         {"packages", policy_text_packages},
+        {"workbench", policy_text_workbench},
         {"unconfined", policy_text_unconfined},
     };
     for (size_t i = 0; i < COUNT_OF(builtins); i++)

@@ -201,6 +201,7 @@ SECTION(read_syscalls, FIELD("allow", add_syscalls, struct syscall_policy, allow
         FIELD("probes", add_syscalls, struct syscall_policy, probes))
 SECTION(read_mounts, FIELD("allow", add_absolute_paths, struct mount_policy, allow),
         FIELD("protect", add_inner_paths, struct mount_policy, protect),
+        FIELD("scratch", add_absolute_paths, struct mount_policy, scratch),
         FIELD("scratch_exec", json_read_bool, struct mount_policy, scratch_exec))
 SECTION(read_hooks, WHOLE("allow", add_absolute_paths))
 SECTION(read_sysctls, WHOLE("allow", add_texts))

@@ -71,7 +71,7 @@ struct policy {
     } syscalls;
     struct egress_settings network;
     struct mount_policy {
-        strings allow, protect;
+        strings allow, protect, scratch;
         bool scratch_exec;
     } mounts;
     strings hooks;   /* programs that may run as hooks */

@@ -141,7 +141,7 @@ def prefix(tmp_path):
 
 
 def test_uninstall_removes_what_install_made(prefix):
-    links = {"agentsbx-default", "agentsbx-strict", "agentsbx-packages"}
+    links = {f"agentsbx-{name}" for name in ["default", "strict", "packages", "workbench"]}
     assert files_in(prefix / "bin") == {"agentsbx", *links}
     assert "agentsbx" in run(prefix / "bin/agentsbx-strict", "--version").stdout
     (prefix / "bin/agentsbx-mine").symlink_to("agentsbx")

@@ -111,7 +111,7 @@ def test_a_sandbox_gets_the_limits_of_a_file_from_notepad(agentsbx, make_bundle)
     assert (record["limits"]["memory_bytes"], record["limits"]["timeout_ms"]) == (512 << 20, 30000)
 
 
-@pytest.mark.parametrize("name", ["default", "strict", "packages", "unconfined"])
+@pytest.mark.parametrize("name", ["default", "strict", "packages", "workbench", "unconfined"])
 def test_what_show_prints_is_a_policy(save, name):
     path = save(run(AGENTSBX, "policy", "show", name).stdout)
     assert show(path) == show(name)

@@ -44,7 +44,7 @@ static const char *bounds_of(enum limit limit)
 
 TEST(the_built_ins_are_the_shipped_files_and_pass_the_check)
 {
-    strings names = STRINGS("default", "strict", "packages", "unconfined");
+    strings names = STRINGS("default", "strict", "packages", "workbench", "unconfined");
     EACH(name, names) {
         AUTO_BUFFER struct buffer text = {0};
         const char *path = arena_format("policy/%s.json", *name);

@@ -3,7 +3,7 @@
 
 _agentsbx_policies() {
     local file
-    echo default strict packages unconfined
+    echo default strict packages workbench unconfined
     while read -r file; do
         basename "$file" .json
     done < <(find /etc/agentsbx/policy.d -name '*.json' 2>/dev/null)

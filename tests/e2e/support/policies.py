@@ -9,7 +9,7 @@ from .paths import AGENTSBX, SCRATCH
 POLICY_DIR = Path("/etc/agentsbx/policy.d")
 # The engine learns its runtimes at start, so tests take turns with a fixed set of names.
 POLICY_NAMES = [f"test{number}" for number in range(4)]
-BUILT_IN_POLICIES = ["strict", "packages", "unconfined"]
+BUILT_IN_POLICIES = ["strict", "packages", "workbench", "unconfined"]
 
 
 def link_for(name):
