@@ -68,6 +68,9 @@ class Docker:
             self("rm", "--force", "--volumes", *self.made, check=False)
             self.made.clear()
 
+    def build(self, name, context, *flags):
+        self("build", "--network=none", "--tag", name, *flags, context)
+
     def import_image(self, directory, name):
         archive = run("tar", "-C", directory, "-c", ".", text=False).stdout
         self("import", "--change", IMAGE_PATH, "-", name, input=archive, text=False)
