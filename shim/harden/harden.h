@@ -52,6 +52,7 @@ struct launch_process {
     struct process process;
     uint32_t host_uid, host_gid; /* its ids outside any user namespace */
     uint64_t limits[LIMIT_COUNT];
+    uint64_t longest_ms; /* if above the timeout, use moves the deadline, up to this */
     const char *session, *signature;
     strings asked_args;     /* before a WebAssembly engine was put in front */
     struct code_place code; /* within asked_args */

@@ -261,6 +261,13 @@ static void stand_in_for_cgroup(struct launch_process *run)
     rlimit_entry(list, RLIMIT_CPU)->soft = lower(rlimit_entry(list, RLIMIT_CPU)->soft, seconds);
 }
 
+/* For a process whose caller chose no timeout. */
+static uint64_t longest_life(const struct hardened *plan, bool is_exec)
+{
+    const struct bounds *bounds = &plan->request.policy->limits[LIMIT_TIMEOUT];
+    return is_exec ? plan->main.longest_ms : bounds->idle ? bounds->max : 0;
+}
+
 int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
                   struct launch_process *run)
 {
@@ -291,6 +298,8 @@ int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
         else if (read_asked_limit(annotations, run->process.env, limit, &asked) < 0)
             return -1;
         run->limits[limit] = choose_limit(policy, limit, asked, fallback, &run->verdict);
+        if (limit == LIMIT_TIMEOUT && !asked)
+            run->longest_ms = longest_life(plan, is_exec);
     }
     set_rlimits(plan->request.host, run);
     if (plan->request.without_cgroup) {

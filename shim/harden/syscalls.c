@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/personality.h>
 
+#include "base/units.h"
 #include "harden/steps.h"
 
 /* The kernel reads only the low half of an int, so the high half must not hide a value. */
@@ -168,11 +169,32 @@ int plan_syscalls(const struct policy *whole, struct syscall_plan *out)
     return 0;
 }
 
+/*
+ * One fallocate can take a whole disk before the meter sees it, so a call that neither the disk nor
+ * the memory limit has room for fails. The bound is a power of two, as each makes another filter.
+ */
+static void bound_reservations(struct hardened *plan)
+{
+    const uint64_t *limits = plan->main.limits;
+    uint64_t room = limits[LIMIT_DISK], bound = 1;
+    if (limits[LIMIT_MEMORY] != UNLIMITED && limits[LIMIT_MEMORY] > room)
+        room = limits[LIMIT_MEMORY];
+    if (room > INT64_MAX)
+        return;
+    while (bound < room)
+        bound *= 2;
+    struct argument_rule too_long = {
+        "fallocate", {MASKED(1, FALLOC_FL_PUNCH_HOLE, 0), {3, COMPARE_GT, bound, 0}}};
+    add_form(&plan->syscalls.guards, &too_long, FILTER_ERRNO, ENOSPC);
+}
+
 int harden_syscalls(struct hardened *plan)
 {
     plan->syscalls.caller = plan->spec.seccomp;
     if (plan_syscalls(plan->request.policy, &plan->syscalls) < 0)
         return -1;
+    if (plan->syscalls.guards.set)
+        bound_reservations(plan);
     if (plan->syscalls.allowlist.set && plan->caller.engine != ENGINE_SANDBOX)
         CHANGE(plan, "linux.seccomp", plan->spec.seccomp.set ? "the caller's profile" : "none",
                plan->spec.seccomp.set ? "the allowlist, intersected with it" : "the allowlist",

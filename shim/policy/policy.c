@@ -107,10 +107,14 @@ static int read_bounds(const struct json *value, const struct limit_type *type,
     const struct json_field fields[] = {
         FIELD("default", type->read, struct bounds, fallback),
         FIELD("max", type->read, struct bounds, max),
+        type == &limit_types[LIMIT_TIMEOUT]
+            ? (struct json_field)FIELD("idle", json_read_bool, struct bounds, idle)
+            : (struct json_field){0},
         {0},
     };
     if (value->type != JSON_OBJECT)
         return json_fail(value, "expected an object such as {\"default\": ..., \"max\": ...}");
+    bounds->idle &= !json_get(value, "default"); /* a new default is absolute unless it says so */
     if (json_read_strict(value, fields, bounds) < 0)
         return -1;
     JSON_EACH(member, value)
@@ -254,7 +258,7 @@ struct policy policy_blank(const char *name)
         .audit = {.dir = SYSTEM_AUDIT_FOLDER, .retention_ms = UNLIMITED},
     };
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
-        policy.limits[limit] = (struct bounds){UNLIMITED, UNLIMITED, false};
+        policy.limits[limit] = (struct bounds){.fallback = UNLIMITED, .max = UNLIMITED};
     return policy;
 }
 

@@ -35,6 +35,7 @@ extern const struct limit_type {
 struct bounds {
     uint64_t fallback, max; /* or UNLIMITED */
     bool max_given;
+    bool idle; /* the default timeout counts from the latest use */
 };
 
 struct language {

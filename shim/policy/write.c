@@ -35,6 +35,8 @@ static void write_limits(struct json_writer *writer, const struct policy *policy
         json_open_object(writer, limit_types[limit].name);
         write_amount(writer, "default", &limit_types[limit], policy->limits[limit].fallback);
         write_amount(writer, "max", &limit_types[limit], policy->limits[limit].max);
+        if (policy->limits[limit].idle)
+            json_put_bool(writer, "idle", true);
         json_close_object(writer);
     }
     json_close_object(writer);

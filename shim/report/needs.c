@@ -190,6 +190,7 @@ static void raise_limit(struct study *study, size_t limit, uint64_t had)
     }
     if (had == now->fallback)
         raised->fallback = 2 * had;
+    raised->idle = raised->fallback && now->idle;
     bool max_follows = raised->fallback && type->default_is_ceiling && !now->max_given;
     if (2 * had > now->max && 2 * had > raised->max && !max_follows)
         raised->max = 2 * had;

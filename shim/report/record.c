@@ -11,27 +11,17 @@ static const struct {
     const char *text;
     size_t size;
 } names[FIELDS] = {
-    [FIELD_TIME] = NAME("time"),
-    [FIELD_ID] = NAME("id"),
-    [FIELD_EVENT] = NAME("event"),
-    [FIELD_EXEC] = NAME("exec"),
-    [FIELD_EXIT_CODE] = NAME("exit_code"),
-    [FIELD_REASON] = NAME("reason"),
-    [FIELD_WALL_MS] = NAME("wall_ms"),
-    [FIELD_CPU_MS] = NAME("cpu_ms"),
-    [FIELD_MEMORY_PEAK] = NAME("memory_peak_bytes"),
-    [FIELD_SYSCALL] = NAME("syscall"),
-    [FIELD_DETAIL] = NAME("detail"),
-    [FIELD_NETWORK] = NAME("network"),
-    [FIELD_COUNT] = NAME("count"),
-    [FIELD_RULE] = NAME("rule"),
-    [FIELD_HOST] = NAME("host"),
-    [FIELD_PORT] = NAME("port"),
-    [FIELD_ALLOWED] = NAME("allowed"),
-    [FIELD_SESSION] = NAME("session"),
-    [FIELD_IMAGE] = NAME("image"),
-    [FIELD_CONTAINER] = NAME("container"),
-    [FIELD_POD] = NAME("pod"),
+    [FIELD_TIME] = NAME("time"),           [FIELD_ID] = NAME("id"),
+    [FIELD_EVENT] = NAME("event"),         [FIELD_EXEC] = NAME("exec"),
+    [FIELD_EXIT_CODE] = NAME("exit_code"), [FIELD_REASON] = NAME("reason"),
+    [FIELD_MESSAGE] = NAME("message"),     [FIELD_WALL_MS] = NAME("wall_ms"),
+    [FIELD_CPU_MS] = NAME("cpu_ms"),       [FIELD_MEMORY_PEAK] = NAME("memory_peak_bytes"),
+    [FIELD_SYSCALL] = NAME("syscall"),     [FIELD_DETAIL] = NAME("detail"),
+    [FIELD_NETWORK] = NAME("network"),     [FIELD_COUNT] = NAME("count"),
+    [FIELD_RULE] = NAME("rule"),           [FIELD_HOST] = NAME("host"),
+    [FIELD_PORT] = NAME("port"),           [FIELD_ALLOWED] = NAME("allowed"),
+    [FIELD_SESSION] = NAME("session"),     [FIELD_IMAGE] = NAME("image"),
+    [FIELD_CONTAINER] = NAME("container"), [FIELD_POD] = NAME("pod"),
     [FIELD_NAMESPACE] = NAME("namespace"),
 };
 
@@ -100,6 +90,8 @@ uint64_t record_number(const struct record *record, enum field field)
 bool record_is_failed_exit(const struct record *record)
 {
     const char *reason = record->field[FIELD_REASON];
-    return record_is(record, "exit") &&
+    /* A kill that no caller asked for comes with a message. */
+    bool asked_for = text_equal(reason, "killed") && !record->field[FIELD_MESSAGE];
+    return record_is(record, "exit") && !asked_for &&
            (record_number(record, FIELD_EXIT_CODE) || (reason && !text_equal(reason, "exited")));
 }

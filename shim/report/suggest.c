@@ -14,6 +14,8 @@ static void put_limit(struct json_writer *writer, const struct needs *needs, con
             continue;
         json_put_text(writer, "default", raised->fallback ? type->format(raised->fallback) : NULL);
         json_put_text(writer, "max", raised->max ? type->format(raised->max) : NULL);
+        if (raised->idle)
+            json_put_bool(writer, "idle", true);
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/process.h"
 #include "supervise/run.h"
 
 enum {
@@ -18,6 +19,10 @@ void ending_begin(struct run *run, struct exit_report report)
     run->exited_ms = clock_monotonic_ms();
     run->phase = PHASE_EMPTYING;
     run->cpu_clock.due_ms = 0;
+    if (run_is_main(run))
+        run->sandbox->news->ending = true;
+    else
+        deadline_note_exec(run);
     input_finish(run);
 }
 
@@ -27,6 +32,14 @@ static bool must_empty(const struct run *run)
     return run_is_main(run) || run->stop.reason || run->parent.fd < 0;
 }
 
+/* Processes that cannot be listed may still run. The kernel ends them all before init is gone. */
+static bool end_unlisted(struct run *run)
+{
+    run_stop_on_failure(run);
+    process_signal(run->sandbox->init, SIGKILL);
+    return process_ended(run->sandbox->init, 0);
+}
+
 static bool is_empty(struct run *run)
 {
     pid_t init = run_is_main(run) ? run->sandbox->state.init.pid : 0;
@@ -34,9 +47,11 @@ static bool is_empty(struct run *run)
         return true;
     struct arena_mark mark = arena_mark();
     pid_list pids = {0};
-    bool empty = cgroup_pids(&run->cgroups, &pids) < 0 || !pids.count ||
-                 (pids.count == 1 && pids.items[0] == init);
-    if (!empty)
+    bool listed = cgroup_pids(&run->cgroups, &pids) == 0;
+    bool empty = listed && (!pids.count || (pids.count == 1 && pids.items[0] == init));
+    if (!listed)
+        empty = end_unlisted(run);
+    else if (!empty)
         cgroup_signal(&run->cgroups, SIGKILL, init);
     arena_release(mark);
     return empty;

@@ -155,8 +155,7 @@ int exec_fork(struct run *main, int client, struct message *request)
         return fail("cannot exec in a paused container");
     if (!cgroup_exists(&main->cgroups))
         return fail("exec needs a cgroup, and this sandbox has none");
-    if (!sandbox->stop && !(sandbox->stop = shared_memory(sizeof *sandbox->stop)))
-        return -1;
+    run_note_use(main);
     if (quota_before_exec(main) < 0)
         return -1;
     unsigned number = ++execs;

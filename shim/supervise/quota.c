@@ -1,4 +1,4 @@
-/* The limits that no kernel setting enforces: the deadline, CPU time and disk. */
+/* The limits that no kernel setting enforces: CPU time and disk. */
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -9,30 +9,7 @@
 
 enum {
     SHORTEST_CPU_WAIT_MS = 10,
-    READER_CHECK_MS = 100,
 };
-
-/* The session's allowance for the day can end a run before its own deadline. */
-static bool allowance_ends_first(const struct run *run)
-{
-    return run_is_main(run) &&
-           run->sandbox->admission.remaining_ms < run->process->limits[LIMIT_TIMEOUT];
-}
-
-static void on_deadline(void *owner, short events)
-{
-    struct run *run = owner;
-    (void)events;
-    /* It ended in time. From then on the deadline bounds only the wait for a reader. */
-    if (run->phase > PHASE_RUNNING && !run->out.relay.pending.size && !run->err.relay.pending.size)
-        run->deadline.due_ms = clock_monotonic_ms() + READER_CHECK_MS;
-    else if (allowance_ends_first(run))
-        run_stop(run, "timeout", "seconds_per_day",
-                 "stopped: the session has used its run time for today");
-    else
-        run_stop(run, "timeout", "timeout", "stopped at the time limit of %s",
-                 format_duration(run->process->limits[LIMIT_TIMEOUT]));
-}
 
 void quota_stop_for_cpu_time(struct run *run)
 {
@@ -107,12 +84,7 @@ static int start_disk_meter(struct run *run)
 int quota_start(struct run *run)
 {
     const uint64_t *limits = run->process->limits;
-    uint64_t timeout =
-        allowance_ends_first(run) ? run->sandbox->admission.remaining_ms : limits[LIMIT_TIMEOUT];
-    run_watch(run, &run->deadline, -1, on_deadline);
     run_watch(run, &run->cpu_clock, -1, on_cpu_clock);
-    if (timeout != UNLIMITED)
-        run->deadline.due_ms = run->started_ms + timeout + 1; /* the clock rounds down */
     if (limits[LIMIT_CPU_TIME] != UNLIMITED)
         run->cpu_clock.due_ms = run->started_ms;
     bool metered =

@@ -41,8 +41,8 @@ void run_signal(struct run *run, int signal, bool to_group)
 
 static void announce_stop(struct run *run)
 {
-    if (run_is_main(run) && run->sandbox->stop)
-        *run->sandbox->stop = run->stop;
+    if (run_is_main(run) && run->sandbox->news)
+        run->sandbox->news->stop = run->stop;
     if (run->phase != PHASE_REPORTED)
         return;
     /* The exit record is out already: these are an exec's background children. */
@@ -107,6 +107,13 @@ static void on_parent(void *owner, short events)
     }
 }
 
+static void pass_on_signal(struct run *run, int signal)
+{
+    if (signal > 0 && signal < NSIG)
+        run->kill_signals |= 1ULL << (signal - 1);
+    run_signal(run, signal, signal == SIGINT || signal == SIGQUIT || signal == SIGHUP);
+}
+
 /* A client that stays attached stands for the process: signals to it go on, and so does its end. */
 static void on_client(void *owner, short events)
 {
@@ -132,7 +139,7 @@ static void on_client(void *owner, short events)
         else if (run->phase != PHASE_RUNNING && (signal == SIGINT || signal == SIGTERM))
             run_stop(run, "killed", NULL, "%s", "");
         else
-            run_signal(run, signal, signal == SIGINT || signal == SIGQUIT || signal == SIGHUP);
+            pass_on_signal(run, signal);
     }
 }
 
@@ -252,6 +259,7 @@ int run_start(struct run *run)
         run->oom_base = cgroup_oom_kills(&run->sandbox->state.cgroups);
         run->refused_forks_base = cgroup_refused_forks(&run->sandbox->state.cgroups);
     }
+    deadline_start(run);
     /* The proxy is forked first, while this process has one thread. */
     if (network_start(run) < 0 || quota_start(run) < 0 || release(run) < 0)
         return -1;

@@ -51,7 +51,7 @@ struct run {
     bool owes_exit; /* its start is in the log and its exit is not */
 
     struct loop loop;
-    struct watch parent, client, signals, deadline, cpu_clock, ending, sweep, flush;
+    struct watch parent, client, signals, deadline, heartbeat, cpu_clock, ending, sweep, flush;
     enum phase phase;
     const char *program;
     const char *missing_program; /* why there is none */
@@ -109,6 +109,12 @@ void run_watch(struct run *run, struct watch *watch, int fd,
                void (*ready)(void *run, short events));
 bool run_is_main(const struct run *run);
 
+/* deadline.c */
+void deadline_start(struct run *run);
+void deadline_note_exec(struct run *exec); /* it was running until now */
+/* An exec or inbound traffic has come, so idle time counts anew. It makes no system call. */
+void run_note_use(struct run *run);
+
 /* journal.c: records during a run. One that cannot be written stops it. */
 void journal_begin(const struct run *run, struct audit_record *record, const char *event);
 int journal_commit(struct run *run, struct audit_record *record);
@@ -158,7 +164,7 @@ void programs_flush(struct run *run);
 int network_start(struct run *run);
 void network_flush(struct run *run);
 void network_finish(struct run *run);
-int quota_start(struct run *run); /* the deadline, CPU time and disk */
+int quota_start(struct run *run); /* CPU time and disk */
 void quota_stop_for_cpu_time(struct run *run);
 int quota_before_exec(struct run *main);
 void quota_finish(struct run *run);

@@ -24,6 +24,8 @@ static int leave_creator(void)
 static int finish_creating(struct run *run, struct furnisher furnisher, int *furnished)
 {
     struct message ready;
+    if (!(run->sandbox->news = shared_memory(sizeof *run->sandbox->news)))
+        return -1;
     if (leave_creator() < 0 || channel_expect(run->parent.fd, SYNC_READY, &ready) < 0)
         return -1;
     memcpy(run->sandbox->ready, ready.fds, sizeof run->sandbox->ready);

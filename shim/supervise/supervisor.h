@@ -25,6 +25,14 @@ struct stop {
     char message[ERROR_MAX / 2];
 };
 
+/* What the main supervisor and those of the execs tell each other, in memory that they share. */
+struct news {
+    struct stop stop;              /* the main process's */
+    _Atomic bool ending;           /* the main process has exited, and the rest is being killed */
+    _Atomic uint64_t used_ms;      /* when an exec last started or inbound traffic last came */
+    _Atomic uint64_t exec_seen_ms; /* when an exec was last known to run */
+};
+
 struct sandbox {
     const struct hardened *plan;
     const struct filter *filter;
@@ -38,7 +46,7 @@ struct sandbox {
 
     /* Filled in by the supervisor. */
     int ready[READY_FDS];
-    struct stop *stop; /* the main process's, in memory shared with the execs' supervisors */
+    struct news *news;
     uint64_t limits[LIMIT_COUNT]; /* after any update */
 };
 

@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "base/fd.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "kernel/namespaces.h"
 #include "supervise/run.h"
 
 enum {
@@ -85,19 +87,39 @@ static void measure(struct run *run)
     outcome->stderr_bytes = run->err.bytes;
 }
 
-/* Limits that the kernel enforces show only in how the process died. */
-static void blame_kernel_limit(struct run *run, int code, bool memory_ran_out)
+/*
+ * Limits that the kernel enforces show only in how the process died. A status alone proves nothing,
+ * as any program can exit with it, so 137 counts only if the kernel has killed for memory.
+ */
+static void blame_kernel_limit(struct run *run, int code, int signal, bool memory_ran_out)
 {
+    const uint64_t *limits = run->process->limits;
     if (memory_ran_out && code == KILLED)
         run_stop(run, "oom", "memory", "stopped at the memory limit of %s",
                  limit_text(run, LIMIT_MEMORY));
-    else if (run->plan->request.without_cgroup &&
-             (code == 128 + SIGXCPU ||
-              (code == KILLED && run->outcome.cpu_ms >= run->process->limits[LIMIT_CPU_TIME])))
+    else if (run->plan->request.without_cgroup && (signal == SIGXCPU || signal == SIGKILL) &&
+             run->outcome.cpu_ms + 100 >= limits[LIMIT_CPU_TIME])
         quota_stop_for_cpu_time(run);
-    else if (code == 128 + SIGXFSZ && run->process->limits[LIMIT_FILE_SIZE] != UNLIMITED)
+    else if (signal == SIGXFSZ && limits[LIMIT_FILE_SIZE] != UNLIMITED)
         run_stop(run, "disk", "file_size", "stopped at the file size limit of %s",
-                 format_size(run->process->limits[LIMIT_FILE_SIZE]));
+                 format_size(limits[LIMIT_FILE_SIZE]));
+}
+
+/* Shells and the JVM catch a signal and exit with the status that it would have given. */
+static bool ended_by_caller(const struct run *run, int code)
+{
+    int signal = code - 128;
+    return signal > 0 && signal < NSIG && run->kill_signals >> (signal - 1) & 1;
+}
+
+/* A dying init leaves its namespaces before the kernel kills the rest of the sandbox. */
+static bool died_with_sandbox(const struct run *run)
+{
+    const struct sandbox *sandbox = run->sandbox;
+    if (run_is_main(run) || run->exit.status != SIGKILL)
+        return false;
+    AUTO_CLOSE int mounts = namespace_open(sandbox->state.init.pid, NS_MOUNT);
+    return sandbox->news->stop.reason || sandbox->news->ending || mounts < 0;
 }
 
 void verdict_decide(struct run *run)
@@ -105,8 +127,9 @@ void verdict_decide(struct run *run)
     struct outcome *outcome = &run->outcome;
     const struct cgroups *cgroups = &run->sandbox->state.cgroups;
     /* Clients read an exec's stderr, and seldom that of the sandbox it died with. */
-    if (!run_is_main(run) && !run->stop.reason && run->exit.status == SIGKILL)
-        run->stop = *run->sandbox->stop;
+    bool with_sandbox = died_with_sandbox(run);
+    if (with_sandbox && !run->stop.reason)
+        run->stop = run->sandbox->news->stop;
     int code = run->stop.reason ? KILLED : process_exit_code(run->exit.status);
     int signal = WIFSIGNALED(run->exit.status) ? WTERMSIG(run->exit.status) : 0;
     bool memory_ran_out = code && cgroup_oom_kills(cgroups) > run->oom_base;
@@ -115,12 +138,10 @@ void verdict_decide(struct run *run)
         refused_forks > run->refused_forks_base ? refused_forks - run->refused_forks_base : 0;
     measure(run);
     strings obstacles = find_obstacles(run, memory_ran_out);
+    bool killed = with_sandbox || ended_by_caller(run, code);
     if (run->policy->harden || memory_ran_out)
-        blame_kernel_limit(run, code, memory_ran_out);
+        blame_kernel_limit(run, code, killed ? 0 : signal, memory_ran_out);
 
-    /* An exec is killed from outside only along with its sandbox. */
-    bool killed = signal && (run->kill_signals >> (signal - 1) & 1 ||
-                             (signal == SIGKILL && !run_is_main(run)));
     const char *reason = run->stop.reason ? run->stop.reason
                          : killed         ? "killed"
                          : signal         ? "signaled"

@@ -318,3 +318,11 @@ def test_an_update_that_fails_changes_no_limit(agentsbx, make_bundle, resources)
     assert cgroups.limits(container.pid) == before
     assert "update" not in [record["event"] for record in agentsbx.audit.records(container.id)]
     assert update(container, pids={"limit": 32}) == {**before, "pids": 32}
+
+
+def test_no_single_call_reserves_more_than_the_limits_have_room_for(agentsbx, make_bundle):
+    runs = Workloads(agentsbx, make_bundle, "run")
+    command = ["sh", "-c", "fallocate -l 33M /tmp/f && rm /tmp/f"]
+    runs.run(*command, sandbox=limited(disk="40M", memory="32M"), check=True)
+    job = runs.run(*command, sandbox=limited(disk="20M", memory="32M"))
+    assert "No space left" in job.stderr
