@@ -1,4 +1,5 @@
 /* Who is asking. Docker's users can forge any annotation, so under Docker none names a Pod. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/path.h"
@@ -29,16 +30,27 @@ const char *caller_setting(pairs annotations, strings env, const char *name, con
     return value && *value ? value : NULL;
 }
 
-/* Engines keep a container's root at a fixed depth in their data. */
+/* Each storage driver keeps a container's root at a fixed depth in the engine's data. */
 static const char *data_root_of(const char *rootfs)
 {
-    const char *parent = path_parent(rootfs);
-    const char *grandparent = path_parent(parent);
-    bool layered = text_equal(path_name(rootfs), "merged") &&
-                   TEXT_IS_ONE_OF(path_name(grandparent), "overlay2", "overlay", "fuse-overlayfs");
-    if (layered || TEXT_IS_ONE_OF(path_name(grandparent), "vfs", "btrfs", "zfs") ||
-        text_ends_with(parent, "/rootfs/overlayfs"))
-        return path_parent(grandparent);
+    static const char *const layouts[] = {
+        "overlay2/*/merged",
+        "overlay/*/merged",
+        "fuse-overlayfs/*/merged",
+        "vfs/dir/*",
+        "btrfs/subvolumes/*",
+        "zfs/graph/*",
+        "aufs/mnt/*",
+        "devicemapper/mnt/*/rootfs",
+        "rootfs/*/*", /* Docker with containerd's image store: rootfs/SNAPSHOTTER/ID */
+    };
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        const char *root = rootfs;
+        for (size_t depth = strings_split(layouts[i], "/").count; depth; depth--)
+            root = path_parent(root);
+        if (!text_equal(root, "/") && fnmatch(layouts[i], rootfs + strlen(root) + 1, 0) == 0)
+            return root;
+    }
     return NULL;
 }
 

@@ -89,8 +89,14 @@ struct hardened {
     shared_folders swept;
     /* What no mount may touch; found when the first one is judged. */
     struct private_paths {
-        strings folders, engine_data, root_home, programs;
+        strings folders, root_home, programs;
     } private_paths;
+    struct engine_places {
+        strings data;                              /* all that engines keep */
+        strings volume_roots, containerd, kubelet; /* the roots of each layout */
+        strings own;                               /* the folders of this container and its Pod */
+    } engine_places;
+    strings notices; /* lines for the workload's stderr at its start */
 };
 
 /* On failure out->caller and out->main.verdict still serve for the record of the refusal. */

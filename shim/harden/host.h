@@ -22,10 +22,15 @@ struct file_facts {
     uint64_t mount_id;
 };
 
+/* The paths are relative to the folder. */
 struct folder_facts {
-    strings sockets;        /* relative to the folder */
-    const char *key_folder; /* the first with one of the names asked about, or NULL */
+    strings sockets;
+    strings key_folders; /* those with one of the names asked about */
+    strings closed;      /* folders that could not be searched, though their owner can open them */
 };
+
+/* `text` is the start of the file, and a NUL follows it. */
+typedef bool file_test(const char *name, const char *text, size_t size);
 
 /* The namespaces of a running container of the same Pod, as paths to join. */
 struct pod_namespaces {
@@ -40,6 +45,10 @@ struct host {
     int (*origins)(const struct file_facts *file, bool below, strings *out);
     int (*search)(const char *folder, const char *const *key_folders, struct folder_facts *out);
     const char *(*read)(const char *path); /* a small regular file, or NULL */
+    /* Tries a file, or a folder's files down to `depth`. What cannot be read passes the test. */
+    bool (*any_file)(const char *path, size_t depth, file_test *test);
+    /* Whether a process of root's listens on this socket. The path may hold no link. */
+    bool (*root_listens)(const char *path);
 
     /* `root` is NULL for one that starts empty. */
     struct file_facts (*look_in_image)(const char *root, const char *path);

@@ -213,14 +213,6 @@ static void freeze_if_protected(struct hardened *plan, struct mount *mount)
     }
 }
 
-static bool is_service_account(const struct hardened *plan, const struct mount *mount)
-{
-    return strstr(mount->destination, "/secrets/kubernetes.io/serviceaccount") ||
-           strstr(mount->source, "/volume-subpaths/kube-api-access-") ||
-           (strstr(mount->source, "/kubernetes.io~projected/") &&
-            plan->request.host->entry_type(path_from(mount->source, "token")));
-}
-
 static const char *source_named(const struct hardened *plan, const struct mount *mount,
                                 const char *ending)
 {
@@ -249,17 +241,13 @@ static bool is_pods_memory(const struct hardened *plan, const struct mount *moun
 
 static int keep_bind(struct hardened *plan, struct mount_index *kept, struct mount mount)
 {
-    if (is_service_account(plan, &mount)) {
+    if (holds_identity_token(plan, &mount)) {
         CHANGE(plan, field_for(&mount), "a service-account token", "left out",
                "no credentials for the cluster");
         return 0;
     }
     if (is_replaced(plan, &mount))
         return 0;
-    if (text_equal(mount.destination, "/etc/hostname") && !mount_is_readonly(&mount)) {
-        CHANGE(plan, field_for(&mount), "writable", "read-only", "a read-only root");
-        mount.flags.set |= MOUNT_ATTR_RDONLY;
-    }
 
     struct source source = {.kind = SOURCE_HOST};
     bool shared_memory = text_equal(mount.destination, "/dev/shm");
@@ -269,6 +257,13 @@ static int keep_bind(struct hardened *plan, struct mount_index *kept, struct mou
         CHANGE(plan, field_for(&mount), mount.source, "private",
                "shared memory stays within the Pod");
         return 0;
+    }
+
+    /* The engine and the proxy read the engine's files, and no meter watches them. */
+    bool engines = source.kind == SOURCE_ENGINE && !shared_memory;
+    if ((engines || text_equal(mount.destination, "/etc/hostname")) && !mount_is_readonly(&mount)) {
+        CHANGE(plan, field_for(&mount), "writable", "read-only", "a read-only root");
+        mount.flags.set |= MOUNT_ATTR_RDONLY;
     }
 
     mount.source = source.file.path;
@@ -281,6 +276,7 @@ static int keep_bind(struct hardened *plan, struct mount_index *kept, struct mou
         lend_owner(plan, &mount, &source.file);
     *LIST_ADD(&plan->spec.mounts) = mount;
     guard_share(plan, kept, &mount, &source);
+    hide_key_folders(plan, kept, &mount, source.hidden);
     return 0;
 }
 

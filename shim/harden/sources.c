@@ -8,12 +8,6 @@
 static const char *const system_folders[] = {
     "/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/boot", "/var/spool", NULL,
 };
-static const char *const engine_folders[] = {
-    "/var/lib/docker", "/var/lib/containerd", "/var/lib/containers", "/var/lib/kubelet", NULL,
-};
-static const char *const key_folders[] = {
-    ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", NULL,
-};
 /* These only read-only. */
 static const char *const program_folders[] = {"/usr",   "/bin",   "/sbin", "/lib",
                                               "/lib32", "/lib64", NULL};
@@ -45,8 +39,7 @@ static const char *resolved(const struct host *host, const char *path)
     return host->look(path, &file) == 0 ? file.path : path;
 }
 
-/* A folder may be known by a second path, if it is bind-mounted from there. */
-static void add_with_origin(const struct host *host, strings *paths, const char *path)
+void add_with_origin(const struct host *host, strings *paths, const char *path)
 {
     /* One that is yet to be made, such as the log before a first run, will lie in its parent. */
     struct file_facts file;
@@ -76,11 +69,8 @@ static const struct private_paths *private_paths(struct hardened *plan)
     strings_extend(&given, STRINGS(POLICY_FOLDER, request->policy->audit.dir));
     strings_extend(&given, request->host->private_paths);
     strings_extend(&given, request->policy->files);
-    strings_extend(&given, strings_from(engine_folders));
     EACH(path, given)
         add_with_origin(request->host, &paths->folders, *path);
-    if (plan->caller.data_root)
-        add_with_origin(request->host, &paths->engine_data, plan->caller.data_root);
     add_with_origin(request->host, &paths->root_home, "/root");
 
     strings trusted = STRINGS(request->host->binary);
@@ -94,13 +84,10 @@ static const struct private_paths *private_paths(struct hardened *plan)
     return paths;
 }
 
-static const char *key_folder_in(const char *path)
+static const char *key_folder_in(const struct hardened *plan, const char *path)
 {
-    strings components = strings_split(path, "/");
-    EACH(name, components)
-        if (text_among(*name, key_folders))
-            return arena_format("is in the key folder %s", *name);
-    return NULL;
+    const char *name = key_folder_around(plan->request.host, path);
+    return name ? arena_format("is in the key folder %s", name) : NULL;
 }
 
 /* Why the path must stay the host's, or NULL. */
@@ -111,7 +98,7 @@ static const char *danger_of(struct hardened *plan, const char *path, bool writa
     const struct private_paths *private = private_paths(plan);
     const char *why = relation_to_any(path, private->folders.items, true);
     if (!why)
-        why = relation_to_any(path, private->engine_data.items, true);
+        why = relation_to_any(path, engine_data_apart_from(plan, path).items, true);
     if (!why)
         why = relation_to_any(path, private->root_home.items, false);
     if (!why && writable && path_within_any(path, program_folders))
@@ -125,56 +112,18 @@ static const char *danger_of(struct hardened *plan, const char *path, bool writa
             why = arena_format("is writable and holds %s, which the policy trusts", *allowed);
     if (!why && plan->caller.engine != ENGINE_OCI && plan->request.bundle)
         why = relation(path, plan->request.bundle, false);
-    return why ? why : key_folder_in(path);
-}
-
-/* What follows "/FOLDER/NAME/" in the path, or NULL. */
-static const char *below(const char *path, const char *folder, const char *name)
-{
-    const char *marker = name ? arena_format("%s/%s/", folder, name) : NULL;
-    const char *found = marker ? strstr(path, marker) : NULL;
-    return found ? found + strlen(marker) : NULL;
-}
-
-static bool is_volume(struct hardened *plan, const char *path)
-{
-    if (!plan->caller.data_root)
-        return false;
-    EACH(root, private_paths(plan)->engine_data) {
-        const char *name = text_after(path, path_from(*root, "volumes/"));
-        if (name && strchr(name, '/') && path_within(strchr(name, '/'), "/_data"))
-            return true;
-    }
-    return false;
+    return why ? why : key_folder_in(plan, path);
 }
 
 static enum source_kind kind_of(struct hardened *plan, const char *path)
 {
-    const struct caller *caller = &plan->caller;
-    const char *id = plan->request.id;
-    const char *in_pod = below(path, "/pods", caller->pod_uid);
-    if (in_pod && (text_after(in_pod, "volumes/") || text_after(in_pod, "volume-subpaths/")))
-        return SOURCE_POD;
-    if (in_pod && (text_equal(in_pod, "etc-hosts") || text_after(in_pod, "containers/")))
-        return SOURCE_ENGINE;
-
-    const char *of_holder = below(path, "/sandboxes", caller->pod_id);
-    if (!of_holder)
-        of_holder = below(path, "-containers", caller->pod_id);
-    if (of_holder &&
-        TEXT_IS_ONE_OF(path_name(path), "hostname", "resolv.conf", "shm", ".containerenv"))
-        return SOURCE_ENGINE;
-    /* Engines draw ids at random, so no caller can have put its own in a path. */
-    enum {
-        ENGINE_ID_LENGTH = 64
-    };
-    if (strlen(id) == ENGINE_ID_LENGTH && below(path, "containers", id))
-        return SOURCE_ENGINE;
-
+    enum source_kind kind = engine_kind_of(plan, path);
+    if (kind == SOURCE_ENGINE || kind == SOURCE_POD)
+        return kind;
     EACH(allowed, plan->request.policy->mounts.allow)
         if (path_within(path, resolved(plan->request.host, *allowed)))
             return SOURCE_ALLOWED;
-    return is_volume(plan, path) ? SOURCE_VOLUME : SOURCE_HOST;
+    return kind;
 }
 
 static int refuse(struct hardened *plan, const struct mount *mount, const char *path,
@@ -193,14 +142,6 @@ static int judge_path(struct hardened *plan, const struct mount *mount, const ch
     return why ? refuse(plan, mount, path, why) : 0;
 }
 
-static const char *key_folder_at_top(const struct hardened *plan, const char *folder)
-{
-    for (const char *const *name = key_folders; *name; name++)
-        if (plan->request.host->entry_type(path_from(folder, *name)))
-            return arena_format("holds the key folder %s", *name);
-    return NULL;
-}
-
 static int judge_contents(struct hardened *plan, const struct mount *mount, struct source *source)
 {
     /* The host's own programs are many, and hold neither sockets nor keys. */
@@ -210,16 +151,15 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
         (source->kind != SOURCE_HOST && source->kind != SOURCE_VOLUME) ||
         path_within_any(source->file.path, unsearched))
         return 0;
-    /* A venv made in a home or a project brings that along, so its top is still looked at. */
-    const char *keys = mount->installation ? key_folder_at_top(plan, source->file.path) : NULL;
-    if (mount->installation)
-        return keys ? refuse(plan, mount, source->file.path, keys) : 0;
+    const struct host *host = plan->request.host;
     struct folder_facts contents = {0};
-    if (plan->request.host->search(source->file.path, key_folders, &contents) < 0)
+    /* A venv made in a home or a project brings that along, so its top is still looked at. */
+    if (mount->installation)
+        contents.key_folders = key_folders_at_top(host, source->file.path);
+    else if (host->search(source->file.path, key_folders, &contents) < 0)
         return fail_within("the mount on %s", mount->destination);
-    if (contents.key_folder && source->kind == SOURCE_HOST)
-        return refuse(plan, mount, source->file.path,
-                      arena_format("holds the key folder %s", contents.key_folder));
+    if (source->kind == SOURCE_HOST)
+        source->hidden = choose_hidden(plan, source->file.path, &contents);
     source->sockets = contents.sockets;
     return 0;
 }
@@ -229,26 +169,8 @@ static bool is_foreign_volume(struct hardened *plan, const struct source *source
 {
     struct file_facts data;
     return source->kind == SOURCE_VOLUME && source->file.on_indirect_filesystem &&
-           (plan->request.host->look(plan->caller.data_root, &data) < 0 ||
+           (plan->request.host->look(plan->engine_places.volume_roots.items[0], &data) < 0 ||
             data.device != source->file.device);
-}
-
-/* The kubelet stages every Pod's disks in one folder, which a hostPath with a subPath can name too.
- */
-static bool is_own_staged_disk(const struct hardened *plan, const struct file_facts *file,
-                               const char *origin)
-{
-    static const char marker[] = "/volume-subpaths/";
-    const char *subpath = strstr(file->path, marker);
-    bool staged = strstr(origin, "/plugins/kubernetes.io/");
-    if (!staged || !subpath)
-        return staged;
-    struct file_facts whole;
-    const char *volume = subpath + strlen(marker);
-    const char *path =
-        arena_format("%.*s/volumes/kubernetes.io~csi/%.*s/mount", (int)(subpath - file->path),
-                     file->path, (int)strcspn(volume, "/"), volume);
-    return plan->request.host->look(path, &whole) == 0 && whole.device == file->device;
 }
 
 /* A volume, or any other folder, can be a bind mount of what it must not be. */
@@ -269,8 +191,7 @@ static int judge_origins(struct hardened *plan, const struct mount *mount, struc
             return -1;
         origin = path == origins.items ? kind : origin;
     }
-    if (source->kind == SOURCE_VOLUME || origin == SOURCE_VOLUME ||
-        strstr(file->path, "/volume-subpaths/"))
+    if (source->kind == SOURCE_VOLUME || origin == SOURCE_VOLUME || is_sub_path(plan, file->path))
         source->kind = origin;
     if (is_foreign_volume(plan, source))
         return refuse(plan, mount, file->path,
@@ -304,6 +225,15 @@ int judge_source(struct hardened *plan, const struct mount *mount, struct source
     return judge_origins(plan, mount, out) < 0 ? -1 : judge_contents(plan, mount, out);
 }
 
+static const char *keys_at_top(const struct hardened *plan, const char *folder)
+{
+    strings names = key_folders_at_top(plan->request.host, folder);
+    EACH(name, names)
+        if (key_folder_around(plan->request.host, path_from(folder, *name)))
+            return arena_format("holds the key folder %s", *name);
+    return NULL;
+}
+
 int judge_rootfs(struct hardened *plan, const struct file_facts *root)
 {
     /* Engines keep roots under /run and in their data, so lying under those is no fault. */
@@ -317,10 +247,10 @@ int judge_rootfs(struct hardened *plan, const struct file_facts *root)
     if (!why)
         why = relation(root->path, plan->request.policy->audit.dir, false);
     if (!why)
-        why = path_within(root->path, "/etc") ? "lies under /etc" : key_folder_in(root->path);
+        why = path_within(root->path, "/etc") ? "lies under /etc" : key_folder_in(plan, root->path);
     /* An engine's image may hold what it likes, but a plain folder is the host's. */
     if (!why && !root->on_indirect_filesystem && !plan->caller.data_root)
-        why = key_folder_at_top(plan, root->path);
+        why = keys_at_top(plan, root->path);
     if (!why && root->on_kernel_filesystem)
         why = "is on one of the kernel's own filesystems";
     if (why)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harden/harden.h"
+#include "harden/mount_index.h"
 
 typedef int harden_step(struct hardened *plan);
 
@@ -50,11 +51,34 @@ struct source {
     struct file_facts file;
     enum source_kind kind;
     strings sockets;
+    strings hidden; /* key folders, relative to it */
 };
 
 /* Refuses a bind mount that would hand the workload something of the host's. */
 int judge_source(struct hardened *plan, const struct mount *mount, struct source *out);
 int judge_rootfs(struct hardened *plan, const struct file_facts *root);
+/* Adds the path with its links resolved and, if it is a bind mount, the path it is bound from. */
+void add_with_origin(const struct host *host, strings *paths, const char *path);
+
+/* engines.c. Paths have their links resolved. */
+extern const char *const engine_folders[];
+enum source_kind engine_kind_of(struct hardened *plan, const char *path);
+/* The folders of engine data that `path` must stay clear of. */
+strings engine_data_apart_from(struct hardened *plan, const char *path);
+/* Whether the engine made it to show a part of a volume. */
+bool is_sub_path(struct hardened *plan, const char *path);
+bool is_own_staged_disk(struct hardened *plan, const struct file_facts *file, const char *origin);
+
+/* credentials.c */
+extern const char *const key_folders[];
+/* The name of the real key folder that the path is or lies in, or NULL. */
+const char *key_folder_around(const struct host *host, const char *path);
+strings key_folders_at_top(const struct host *host, const char *folder); /* by name alone */
+strings choose_hidden(const struct hardened *plan, const char *share,
+                      const struct folder_facts *contents);
+void hide_key_folders(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+                      strings hidden);
+bool holds_identity_token(const struct hardened *plan, const struct mount *mount);
 
 bool mount_is_readonly(const struct mount *mount);
 /* The last of the caller's mounts at or above `path`, or NULL. */

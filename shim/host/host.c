@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/walk.h"
+#include "host/contents.h"
 #include "host/origins.h"
 #include "host/pod.h"
 #include "kernel/creds.h"
@@ -81,7 +82,16 @@ static mode_t entry_type(const char *path)
 struct search {
     const char *const *key_folders;
     struct folder_facts *found;
+    uid_t user;
 };
+
+/* Without root the workload is the folder's owner, so it could undo a chmod and look inside. */
+static bool is_closed_by_owner(const struct walk_entry *entry, uid_t user)
+{
+    struct stat folder;
+    return fstatat(entry->dir, entry->name, &folder, AT_SYMLINK_NOFOLLOW) == 0 &&
+           folder.st_uid == user && (~folder.st_mode & (S_IRUSR | S_IXUSR));
+}
 
 static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
 {
@@ -91,9 +101,10 @@ static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
             return fail("it holds more than the limit of %d sockets", MAX_SOCKETS);
         strings_add(&search->found->sockets, arena_text(entry->path));
     }
-    if (entry->type == DT_DIR && !search->found->key_folder &&
-        text_among(entry->name, search->key_folders))
-        search->found->key_folder = arena_text(entry->path);
+    if (entry->type == DT_DIR && text_among(entry->name, search->key_folders))
+        strings_add(&search->found->key_folders, arena_text(entry->path));
+    if (entry->type == DT_DIR && search->user && is_closed_by_owner(entry, search->user))
+        strings_add(&search->found->closed, arena_text(entry->path));
     return WALK_ENTER;
 }
 
@@ -105,7 +116,7 @@ static int search(const char *folder, const char *const *key_folders, struct fol
         return fail_errno("open %s", folder);
     /* Without root, what this user may not read the workload may not either. */
     unsigned flags = WALK_CROSS_MOUNTS | (geteuid() ? WALK_SKIP_FORBIDDEN : 0);
-    return walk_tree(top, flags, note_entry, &(struct search){key_folders, out});
+    return walk_tree(top, flags, note_entry, &(struct search){key_folders, out, geteuid()});
 }
 
 static int open_root(const char *root)
@@ -227,6 +238,8 @@ const struct host *host_survey(const char *state_root)
         .origins = origins_find,
         .search = search,
         .read = read_on_host,
+        .any_file = contents_any_file,
+        .root_listens = pod_root_listens,
         .look_in_image = look_in_image,
         .read_in_image = read_in_image,
         .is_empty_in_image = is_empty_in_image,
@@ -259,11 +272,17 @@ static int search_if_there(const char *folder, const char *const *key_folders,
     return entry_type(folder) ? search(folder, key_folders, out) : 0;
 }
 
+static bool any_file_if_there(const char *path, size_t depth, file_test *test)
+{
+    return entry_type(path) && contents_any_file(path, depth, test);
+}
+
 const struct host *host_survey_assuming_files(const char *state_root)
 {
     struct host *host = NEW(struct host);
     *host = *host_survey(state_root);
     host->look = look_or_assume;
     host->search = search_if_there;
+    host->any_file = any_file_if_there;
     return host;
 }

@@ -264,6 +264,10 @@ int run_start(struct run *run)
     if (network_start(run) < 0 || quota_start(run) < 0 || release(run) < 0)
         return -1;
     run->phase = PHASE_RUNNING;
+    EACH(notice, run->plan->notices)
+        if (run_is_main(run))
+            streams_say(run, *notice);
+    streams_drained(run); /* sends them now, as the workload may print nothing for long */
     if (run->stop.reason)
         run_stop(run, NULL, NULL, "%s", "");
     return 0;

@@ -46,20 +46,6 @@ def sharing(bundle, source, *options):
     return bundle
 
 
-def test_sub_path_of_a_host_path_is_judged(agentsbx, make_bundle, mount, keys, tmp_path):
-    def run_with(folder):
-        bundle = make_bundle("cat", "/shared/note", base="kubernetes-app")
-        uid = bundle.config["annotations"]["io.kubernetes.cri.sandbox-uid"]
-        staged = tmp_path / f"kubelet/pods/{uid}/volume-subpaths/{folder.name}/app/0"
-        (folder / "note").write_text("shown")
-        mount("--bind", folder, staged)
-        return agentsbx.run(sharing(bundle, staged, "ro"), check=False)
-
-    (tmp_path / "project").mkdir()
-    assert run_with(tmp_path / "project").stdout == "shown"
-    assert "holds the key folder .ssh" in error_line(run_with(keys.parent))
-
-
 def test_log_is_known_by_the_folder_it_is_bound_from(agentsbx, make_bundle, mount, tmp_path):
     for name in ("log", "other"):
         (tmp_path / "disk" / name).mkdir(parents=True)

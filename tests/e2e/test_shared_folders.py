@@ -199,6 +199,7 @@ def test_a_host_socket_in_the_folder_is_masked(docker, folder, runtime):
 def test_a_key_folder_is_refused(docker, agentsbx, make_bundle, folder):
     keys = folder / ".ssh"
     keys.mkdir()
+    (keys / "id_ed25519").write_text("mock")
     docker.run(*shell(keys, "ls"), runtime="runc")
     bundle = make_bundle("true")
     bundle.bind(keys, "/w")

@@ -77,8 +77,9 @@ static inline int fake_look(const char *path, struct file_facts *out)
 
 static inline mode_t fake_entry_type(const char *path)
 {
-    bool there = path_within(path, "/srv/repo/.git") || text_ends_with(path, "/api-access/token") ||
-                 text_equal(path, "/home/user/.ssh");
+    bool there = path_within(path, "/srv/repo/.git") || text_equal(path, "/var/lib/docker") ||
+                 TEXT_IS_ONE_OF(path, "/home/user/.ssh", FAKE_SUB_PATHS "/home/.ssh",
+                                "/srv/data/volumes/keys/_data/.ssh", "/system");
     return there ? fake_mode(path) & S_IFMT : 0;
 }
 
@@ -108,8 +109,23 @@ static inline int fake_search(const char *folder, const char *const *key_folders
     if ((TEXT_IS_ONE_OF(folder, "/home/user", FAKE_SUB_PATHS "/home") ||
          text_ends_with(folder, "/keys/_data")) &&
         text_among(".ssh", key_folders))
-        out->key_folder = ".ssh";
+        out->key_folders = STRINGS(".ssh");
     return 0;
+}
+
+/* The claims are {"sub":"system:serviceaccount:a:b"}. */
+#define FAKE_TOKEN "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJzeXN0ZW06c2VydmljZWFjY291bnQ6YTpiIn0.c2ln"
+
+static inline bool fake_any_file(const char *path, size_t depth, file_test *test)
+{
+    const char *text = text_ends_with(path, "/api-access") ? FAKE_TOKEN : "mock";
+    (void)depth;
+    return test("file", text, strlen(text));
+}
+
+static inline bool fake_root_listens(const char *path)
+{
+    return text_equal(path, "/data/kubelet/pod-resources/kubelet.sock");
 }
 
 static inline const char *fake_read(const char *path)
@@ -184,6 +200,8 @@ static inline const struct host *fake_host(void)
         .origins = fake_origins,
         .search = fake_search,
         .read = fake_read,
+        .any_file = fake_any_file,
+        .root_listens = fake_root_listens,
         .look_in_image = fake_look_in_image,
         .read_in_image = fake_read_in_image,
         .is_empty_in_image = fake_is_empty_in_image,

@@ -279,7 +279,6 @@ TEST(dangerous_sources_are_refused_by_name)
         {"/var/spool/cron", "lies under /var/spool"},
         {"/root", "is /root"},
         {"/home/user/.ssh/config", "the key folder .ssh"},
-        {"/home/user", "holds the key folder .ssh"},
         {"/srv", "holds " FAKE_STATE},
         {"/var/log", "holds /var/log/agentsbx"},
         {"/var/lib", "holds " DOCKER_DATA},
@@ -432,7 +431,8 @@ TEST(a_sub_path_is_judged_as_the_folder_it_shows)
     assert_true(strings_contain(plan.spec.masked_paths, "/live/run/agent.sock"));
 
     ask_bind(FAKE_SUB_PATHS "/home", "/mnt", "ro");
-    assert_fails(try_harden(), "holds the key folder .ssh");
+    harden_soundly();
+    assert_change("mounts[/mnt/.ssh]", "may hold keys -> hidden");
 
     load("kubernetes-app");
     ask_bind(FAKE_SUB_PATHS "/foreign", "/mnt", "ro");
@@ -497,7 +497,9 @@ TEST(only_the_engines_data_holds_volumes)
     harden_soundly();
     assert_int_equal(plan.swept.count, 1);
     ask_bind("/srv/data/volumes/keys/_data", "/mnt", "rw");
-    assert_fails(try_harden(), "holds the key folder .ssh");
+    harden_soundly();
+    assert_change("mounts[/volume/.ssh]", "unchanged");
+    assert_change("mounts[/mnt/.ssh]", "may hold keys -> hidden");
 }
 
 TEST(a_pod_cannot_add_the_other_engines_annotations)
