@@ -24,11 +24,6 @@ enum {
     MAX_SOCKETS = 1024,
 };
 
-static const unsigned long kernel_filesystems[] = {
-    PROC_SUPER_MAGIC, SYSFS_MAGIC,   CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, DEVPTS_SUPER_MAGIC,
-    DEBUGFS_MAGIC,    TRACEFS_MAGIC, SECURITYFS_MAGIC,   BPF_FS_MAGIC,        NSFS_MAGIC,
-};
-
 /* The last four are FUSE, CIFS, SMB2 and Ceph, which older headers do not name. */
 static const unsigned long indirect_filesystems[] = {
     OVERLAYFS_SUPER_MAGIC,
@@ -63,8 +58,7 @@ static int look(const char *path, struct file_facts *out)
     if (fd < 0 || describe(fd, out) < 0 || fstatfs(fd, &filesystem) < 0 ||
         !(out->path = fd_path(fd)))
         return fail_errno("%s", path);
-    for (size_t i = 0; i < COUNT_OF(kernel_filesystems); i++)
-        out->on_kernel_filesystem |= (unsigned long)filesystem.f_type == kernel_filesystems[i];
+    out->on_kernel_filesystem = is_kernel_filesystem((unsigned long)filesystem.f_type);
     for (size_t i = 0; i < COUNT_OF(indirect_filesystems); i++)
         out->on_indirect_filesystem |= (unsigned long)filesystem.f_type == indirect_filesystems[i];
     return 0;
@@ -124,19 +118,26 @@ static int open_root(const char *root)
     return root ? open(root, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
-static const char *read_in_image(const char *root, const char *path)
+static const char *read_text(const char *root, const char *path,
+                             int (*open_file)(int root, const char *path, struct stat *file))
 {
     struct stat file;
     AUTO_BUFFER struct buffer text = {0};
     AUTO_CLOSE int top = open_root(root);
-    AUTO_CLOSE int fd = top < 0 ? -1 : image_open_file(top, path, &file);
+    AUTO_CLOSE int fd = top < 0 ? -1 : open_file(top, path, &file);
     return fd < 0 || read_all(fd, MAX_TEXT_BYTES, &text) < 0 ? NULL
                                                              : arena_copy(text.data, text.size);
 }
 
+/* The text ends up in files that the workload reads, and /etc/passwd could lead to /etc/shadow. */
+static const char *read_in_image(const char *root, const char *path)
+{
+    return read_text(root, path, image_open_public);
+}
+
 static const char *read_on_host(const char *path)
 {
-    return read_in_image("/", path);
+    return read_text("/", path, image_open_file);
 }
 
 static struct file_facts look_in_image(const char *root, const char *path)

@@ -1,7 +1,9 @@
 #include "kernel/image.h"
 
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -71,12 +73,71 @@ int image_make(int root, const char *path, mode_t type)
     return make(root, path, type, 0);
 }
 
+bool is_kernel_filesystem(unsigned long type)
+{
+    enum { /* which the headers do not name */
+        CONFIGFS = 0x62656570,
+        FUSECTL = 0x65735543,
+        RPC_PIPEFS = 0x67596969,
+        NFSD = 0x6e667364,
+    };
+    static const unsigned long types[] = {
+        PROC_SUPER_MAGIC,
+        SYSFS_MAGIC,
+        CGROUP_SUPER_MAGIC,
+        CGROUP2_SUPER_MAGIC,
+        DEVPTS_SUPER_MAGIC,
+        DEBUGFS_MAGIC,
+        TRACEFS_MAGIC,
+        SECURITYFS_MAGIC,
+        BPF_FS_MAGIC,
+        NSFS_MAGIC,
+        SELINUX_MAGIC,
+        SMACK_MAGIC,
+        EFIVARFS_MAGIC,
+        PSTOREFS_MAGIC,
+        BINFMTFS_MAGIC,
+        CONFIGFS,
+        FUSECTL,
+        RPC_PIPEFS,
+        NFSD,
+    };
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (type == types[i])
+            return true;
+    return false;
+}
+
+int image_read_found(int found, struct stat *file)
+{
+    struct statfs filesystem;
+    if (found < 0 || fstat(found, file) < 0 || fstatfs(found, &filesystem) < 0)
+        return -1;
+    /* Merely opening a device or a FIFO can act or hang, and so can reading /proc/kmsg. */
+    errno = EINVAL;
+    if (!S_ISREG(file->st_mode) || is_kernel_filesystem((unsigned long)filesystem.f_type))
+        return -1;
+    return reopen_fd(found, O_RDONLY | O_NONBLOCK); /* a lease fails it at once */
+}
+
 int image_open_file(int root, const char *path, struct stat *file)
 {
-    /* Merely opening a device or a FIFO can act or hang. */
     AUTO_CLOSE int found = open_in_root(root, path, O_PATH);
-    if (found < 0 || fstat(found, file) < 0)
-        return -1;
-    errno = EINVAL;
-    return S_ISREG(file->st_mode) ? reopen_fd(found, O_RDONLY | O_NONBLOCK) : -1;
+    return image_read_found(found, file);
+}
+
+int image_open_public(int root, const char *path, struct stat *file)
+{
+    strings names = strings_split(image_resolve(root, path), "/");
+    AUTO_CLOSE int found = image_open(root, "/", O_PATH);
+    EACH(name, names) {
+        AUTO_CLOSE int folder = take_fd(&found);
+        if ((found = image_open(folder, *name, O_PATH)) < 0 || fstat(found, file) < 0)
+            return -1;
+        mode_t needed = S_ISDIR(file->st_mode) ? 0111 : 0444;
+        errno = EACCES;
+        if ((file->st_mode & needed) != needed)
+            return -1;
+    }
+    return image_read_found(found, file);
 }

@@ -14,5 +14,15 @@ const char *image_resolve(int root, const char *path);
 int image_open(int root, const char *path, int flags);
 /* An O_PATH descriptor. What is missing is made: folders, and last an empty file or folder. */
 int image_make(int root, const char *path, mode_t type);
-/* For reading, following links. Fails on anything but a regular file, without opening it. */
+/* For reading, following links. It fails as image_read_found does. */
 int image_open_file(int root, const char *path, struct stat *file);
+/*
+ * Opens an O_PATH descriptor's file for reading, and never waits. It fails without opening on
+ * anything but a regular file that holds plain data.
+ */
+int image_read_found(int found, struct stat *file);
+/* Like image_open_file, but only if every user may reach the file and read it. */
+int image_open_public(int root, const char *path, struct stat *file);
+
+/* Whether a statfs type is proc, sysfs or their kin, where reading a file can act or wait. */
+bool is_kernel_filesystem(unsigned long type);

@@ -4,14 +4,19 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "supervise/rights.h"
 #include "supervise/run.h"
 
 /* Sets errno. Whether this user may run it is left to execve. */
 static bool is_program(const struct run *run, const char *path)
 {
     struct stat file;
-    AUTO_CLOSE int fd = open_in_root(run->sandbox->ready[READY_ROOT],
-                                     path_from(run->process->process.cwd, path), O_PATH);
+    int root = run->sandbox->ready[READY_ROOT];
+    /* An unconfined process may hold capabilities that take it where its user cannot go. */
+    AUTO_CLOSE int fd =
+        run->policy->harden
+            ? rights_find(run->process, root, path)
+            : open_in_root(root, path_from(run->process->process.cwd, path), O_PATH);
     if (fd < 0 || fstat(fd, &file) < 0)
         return false;
     errno = EACCES;

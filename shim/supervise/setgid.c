@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "kernel/creds.h"
+#include "supervise/rights.h"
 
 /* The workload may change its memory meanwhile. That is harmless: only this copy is used, the call
  * itself never goes ahead, and the change is made with no more than the workload's own rights. */
@@ -51,9 +51,6 @@ bool setgid_folder(int listener, const struct seccomp_notif *call, const char *n
     if (!TEXT_IS_ONE_OF(name, "chmod", "fchmod", "fchmodat") ||
         (mode & (S_ISUID | S_ISGID)) != S_ISGID)
         return false;
-    /* Under a caller's user namespace the other groups' ids would mean something else out here. */
-    bool mapped = process->host_gid != process->process.user.gid;
-    id_list groups = mapped ? (id_list){0} : process->process.user.groups;
 
     AUTO_CLOSE int task = open(arena_format("/proc/%u", call->pid), O_PATH | O_CLOEXEC);
     if (task < 0 || ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
@@ -65,11 +62,11 @@ bool setgid_folder(int listener, const struct seccomp_notif *call, const char *n
     struct target target = find_target(task, by_fd || at ? (int)args[0] : AT_FDCWD, path);
 
     AUTO_CLOSE int folder = target.fd;
-    bool acting = creds_act_as(process->host_uid, process->host_gid, groups) == 0;
+    bool acting = rights_assume(process) == 0;
     if (acting && target.path)
         folder = open_in_root(root, target.path, O_PATH | O_DIRECTORY);
     if (acting && folder >= 0)
         *error = chmod(arena_format("/proc/self/fd/%d", folder), mode) < 0 ? errno : 0;
-    creds_stop_acting();
+    rights_restore();
     return acting && folder >= 0;
 }

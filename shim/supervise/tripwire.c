@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "inspect/signature.h"
 #include "kernel/image.h"
+#include "supervise/rights.h"
 #include "supervise/run.h"
 
 enum {
@@ -102,7 +103,7 @@ static int examine(struct run *run, const char *signature, const char *code, siz
 static int read_inside(const struct run *run, const char *path, size_t limit, struct buffer *out)
 {
     struct stat file;
-    AUTO_CLOSE int fd = image_open_file(run->sandbox->ready[READY_ROOT], path, &file);
+    AUTO_CLOSE int fd = rights_open(run->process, run->sandbox->ready[READY_ROOT], path, &file);
     if (fd < 0)
         return fail_errno("%s", path);
     if ((uint64_t)file.st_size > limit)
@@ -123,20 +124,26 @@ static int write_verified_copy(const struct run *run, const struct buffer *code)
                                                                    : 0;
 }
 
+/* /proc/self leads nowhere for this process, though it does for the workload. */
+static bool is_missing(const struct run *run, const char *path)
+{
+    return errno == ENOENT &&
+           !path_within(image_resolve(run->sandbox->ready[READY_ROOT], path), "/proc");
+}
+
 static int examine_script(struct run *run)
 {
     const struct launch_process *process = run->process;
-    const char *path = path_from(process->process.cwd, process->code.text);
+    const char *path = process->code.text;
     AUTO_BUFFER struct buffer code = {0};
     AUTO_BUFFER struct buffer beside = {0};
     if (read_inside(run, path, MAX_SCRIPT_BYTES, &code) < 0) {
         /* The interpreter reports a missing script better than we could. */
-        bool must_judge =
-            process->verified_copy || (errno != ENOENT && rules_stop_code(run->policy->rules));
-        return must_judge
-                   ? fail("refused: the script %s cannot be read, so the policy cannot check it",
-                          path)
-                   : 0;
+        const char *whole = path_from(process->process.cwd, path);
+        if (!process->verified_copy &&
+            (is_missing(run, whole) || !rules_stop_code(run->policy->rules)))
+            return 0;
+        return fail("refused: the script %s cannot be read, so the policy cannot check it", whole);
     }
     const char *signature = process->signature;
     if (process->verified_copy && !signature &&
