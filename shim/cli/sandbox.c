@@ -8,6 +8,7 @@
 #include "cli/common.h"
 #include "cli/failure.h"
 #include "host/host.h"
+#include "kernel/terminal.h"
 #include "launch/self.h"
 #include "sandbox/apparmor.h"
 #include "sandbox/batch.h"
@@ -15,6 +16,7 @@
 #include "sandbox/interrupt.h"
 #include "sandbox/job_line.h"
 #include "sandbox/script.h"
+#include "supervise/typeahead.h"
 
 enum {
     DEFAULT_KEEP_BYTES = 1 << 20,
@@ -63,7 +65,7 @@ static int add_env(struct job *job, strings entries)
 static int check_order(const struct order *order, const char *keep, const char *jobs)
 {
     const struct job *job = &order->job;
-    if (text_equal(job->workspace, "") || text_equal(job->rootfs, ""))
+    if (strings_contain(job->workspaces, "") || text_equal(job->rootfs, ""))
         return fail("--workspace and --rootfs need a folder");
     if (keep && !order->json && !order->batch)
         return fail("--keep goes with --json or --batch; --output limits what a command prints");
@@ -85,7 +87,7 @@ static int parse_order(strings args, struct order *order)
     const char *keep = NULL;
     const char *jobs = NULL;
     struct cli_option options[] = {
-        [LIMIT_COUNT] = {"workspace", 'w', .text = &job->workspace},
+        [LIMIT_COUNT] = {"workspace", 'w', .list = &job->workspaces},
         {"input", 'i', .list = &job->inputs},
         {"env", 'e', .list = &env},
         {"session", .text = &job->session},
@@ -182,6 +184,8 @@ static int run(const struct globals *globals, strings args)
         unsigned most = cores < BATCH_MAX_JOBS ? cores : BATCH_MAX_JOBS;
         return batch_run(&order.job, &runner, order.at_once ? order.at_once : most);
     }
+    if (isatty(STDIN_FILENO) && typeahead_expect() < 0)
+        return -1;
     if (!order.json)
         return job_run(&order.job, &runner, &result.outcome) < 0 ? -1 : result.outcome.exit_code;
     capture_job(&order.job, &runner, &result);
@@ -192,5 +196,7 @@ int command_sandbox(const struct globals *globals, strings args)
 {
     apparmor_enter_profile(globals->argv);
     int code = run(globals, args);
+    terminal_give_back();
+    typeahead_put_back(STDIN_FILENO);
     return code < 0 ? report_failure(exit_code_for_failure(error_text())) : code;
 }

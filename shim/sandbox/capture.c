@@ -25,6 +25,7 @@ struct capture {
     struct stream out, err;
     struct watch link, interrupts;
     struct launched sandbox;
+    struct workspace workspace;
 };
 
 /* Cuts to at most `size` bytes, and not through a character. */
@@ -125,20 +126,21 @@ static int run(const struct job *job, const struct runner *runner, struct captur
 {
     struct launched *sandbox = &capture->sandbox;
     struct outer_streams streams;
-    struct workspace workspace;
+    struct workspace *workspace = &capture->workspace;
     struct hardened *plan = NEW(struct hardened);
-    workspace_begin(job, &workspace);
+    workspace_begin(job, workspace);
     if (attach_streams(false, NULL, 0, &streams) < 0 ||
         open_stream(&capture->out, &streams.fds[STDOUT_FILENO]) < 0 ||
         open_stream(&capture->err, &streams.fds[STDERR_FILENO]) < 0 ||
-        job_start(job, out->id, runner, streams, workspace_furnisher(&workspace), plan, sandbox) <
+        job_create(job, out->id, runner, streams, workspace_furnisher(workspace), plan, sandbox) <
             0)
         return -1;
-    AUTO_CLOSE int top = take_fd(&sandbox->furnished);
-    if (await_outcome(capture, &out->outcome) < 0)
+    AUTO_CLOSE int root = take_fd(&sandbox->furnished);
+    if (workspace_open(workspace, plan, root) < 0 || job_start(sandbox) < 0 ||
+        await_outcome(capture, &out->outcome) < 0)
         return launch_abandon(sandbox);
     keep_last_line(&capture->err, out->outcome.message);
-    workspace_collect(&workspace, &plan->main, top, &out->produce);
+    workspace_collect(workspace, &out->produce);
     return launch_finish(sandbox, true);
 }
 
@@ -151,6 +153,7 @@ void capture_job(const struct job *job, const struct runner *runner, struct resu
         result_set_failure(out);
     out->truncated =
         capture.out.cut || capture.err.cut || text_equal(out->outcome.reason, "output");
+    workspace_close(&capture.workspace);
     close_fd(&capture.out.pipe.fd);
     close_fd(&capture.err.pipe.fd);
 }

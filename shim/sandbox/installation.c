@@ -78,29 +78,42 @@ static const char *follow_links(struct view *view, const char *path)
 static const char *python_outside_workspace(const struct view *view, const char *prefix)
 {
     const char *real = is_personal(prefix) ? NULL : view_real_path(prefix);
-    const char *workspace = view->workspace ? view_real_path(view->workspace) : NULL;
-    if (!real || (view->workspace && (!workspace || path_within(real, workspace))))
+    if (!real || (view->shared.count && path_within_any(real, view->shared.items)))
         return NULL;
     return is_python(real) ? real : NULL;
 }
 
+/* Settings and package records, which may hold a registry's password, are left out. */
+static void add_bare_python(struct view *view, const char *source, const char *prefix)
+{
+    strings parts = STRINGS("bin", "include", "lib", "ssl");
+    EACH(part, parts) {
+        const char *path = path_from(source, *part);
+        if (text_equal(view_real_path(path), path))
+            view_add_installation(view, path, path_from(prefix, *part));
+    }
+}
+
+typedef void python_adder(struct view *view, const char *source, const char *prefix);
+
 /* A workload may have written the venv, so it can bring in a Python installation and no more. */
-static void add_python(struct view *view, const char *program)
+static void add_python(struct view *view, const char *program, python_adder *add)
 {
     size_t before = view->mounts.count;
-    struct view trial = {0};
+    struct view trial = {.aliases = view->aliases};
     EACH(mount, view->mounts)
         *LIST_ADD(&trial.mounts) = *mount;
     const char *end = follow_links(&trial, path_clean(program));
     const char *prefix = prefix_of(end);
     const char *source = prefix ? python_outside_workspace(view, prefix) : NULL;
+    /* A link in the workspace leads on to the real path by itself. */
     if (source)
-        view_add_installation(&trial, source, prefix);
+        add(&trial, source, view_shared_file(view, prefix) ? source : prefix);
     if (trial.mounts.count > before && view_shows(&trial, end) && text_after(path_name(end), "py"))
         view->mounts = trial.mounts;
 }
 
-static void add_base_of(struct view *view, const char *venv)
+static void add_base_of(struct view *view, const char *venv, python_adder *add)
 {
     strings settings = read_lines(venv, "pyvenv.cfg");
     if (!settings.count)
@@ -113,22 +126,30 @@ static void add_base_of(struct view *view, const char *venv)
             python = path_clean(path_from(path_parent(python), target));
     }
     if (!path_within(python, venv))
-        add_python(view, python);
+        add_python(view, python, add);
     EACH(line, settings)
         if (text_after(*line, "home = /"))
-            add_python(view, path_from(text_after(*line, "home = "), "python3"));
+            add_python(view, path_from(text_after(*line, "home = "), "python3"), add);
 }
 
 void installation_add_base(struct view *view, const char *program)
 {
     if (prefix_of(program))
-        add_base_of(view, prefix_of(program));
+        add_base_of(view, prefix_of(program), view_add_installation);
+}
+
+void installation_add_project(struct view *view)
+{
+    strings usual = STRINGS(".venv", "venv", "env");
+    EACH(name, usual)
+        if (view->workspace)
+            add_base_of(view, path_from(view->workspace, *name), add_bare_python);
 }
 
 static void add_installation(struct view *view, const char *prefix)
 {
     view_add_installation(view, prefix, prefix);
-    add_base_of(view, prefix);
+    add_base_of(view, prefix, view_add_installation);
     if (!strchr(prefix, ':'))
         strings_add(&view->search_path, path_from(prefix, "bin"));
 }

@@ -9,3 +9,5 @@ const char *installation_add_program(struct view *view, const char *program);
 void installation_add_input(struct view *view, const char *folder);
 /* If the program is a venv's, shows the Python that the venv was made from. */
 void installation_add_base(struct view *view, const char *program);
+/* The same for a venv at the top of the workspace, which a script may activate. */
+void installation_add_project(struct view *view);

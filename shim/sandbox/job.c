@@ -1,6 +1,5 @@
 #include "sandbox/job.h"
 
-#include <linux/mount.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -41,35 +40,12 @@ static void annotate(struct spec *spec, const char *name, const char *value)
         *LIST_ADD(&spec->annotations) = (struct pair){arena_format("agentsbx.%s", name), value};
 }
 
-static struct mount workspace_mount(const char *source)
-{
-    if (source)
-        return (struct mount){
-            .kind = MOUNT_BIND, .source = source, .destination = WORKSPACE, .recursive = true};
-    return (struct mount){.destination = WORKSPACE,
-                          .type = "tmpfs",
-                          .source = "tmpfs",
-                          .options = STRINGS("mode=755"),
-                          .flags.set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
-}
-
-/* The file on the host that a program's path names, if it is the workspace's. */
-static const char *in_workspace(const char *workspace, const char *program)
-{
-    const char *inside = path_clean(path_from(WORKSPACE, program));
-    if (!workspace || !path_within(inside, WORKSPACE))
-        return NULL;
-    const char *path = arena_format("%s%s", workspace, inside + strlen(WORKSPACE));
-    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? path : NULL;
-}
-
 /* A batch line is less trusted than the command line, so it can bring in nothing of the host's. */
-static void show_program(const struct job *job, const char *workspace, struct view *view,
-                         const char **program)
+static void show_program(const struct job *job, struct view *view, const char **program)
 {
-    if (job->rootfs || !strchr(*program, '/'))
+    if (!strchr(*program, '/'))
         return;
-    const char *shared = in_workspace(workspace, *program);
+    const char *shared = view_shared_file(view, *program);
     if (shared)
         installation_add_base(view, shared);
     else if (!job->from_batch && !path_within(*program, WORKSPACE))
@@ -78,19 +54,20 @@ static void show_program(const struct job *job, const char *workspace, struct vi
 
 static int build_view(const struct job *job, struct view *view, const char **program)
 {
-    const char *workspace = job->workspace ? view_host_path(job->workspace) : NULL;
-    view->workspace = workspace;
+    strings in_place = {0};
     if (!job->rootfs)
         view_add_system(view);
-    *LIST_ADD(&view->mounts) = workspace_mount(workspace);
-    strings in_place = {0};
+    if (view_add_workspaces(view, job->workspaces, !job->rootfs) < 0)
+        return -1;
     EACH(input, job->inputs)
         if (view_add_input(view, *input, &in_place) < 0)
             return -1;
+    if (job->rootfs)
+        return 0;
     EACH(input, in_place)
-        if (!job->rootfs)
-            installation_add_input(view, *input);
-    show_program(job, workspace, view, program);
+        installation_add_input(view, *input);
+    show_program(job, view, program);
+    installation_add_project(view);
     return 0;
 }
 
@@ -105,9 +82,9 @@ static int build_process(const struct job *job, const struct policy *policy, str
     strings_extend(&process->args, job->command);
     if (build_view(job, &view, &process->args.items[0]) < 0)
         return -1;
+    spec->mounts = view_finish(&view);
     EACH(mount, script.mounts)
-        *LIST_ADD(&view.mounts) = *mount;
-    spec->mounts = view.mounts;
+        *LIST_ADD(&spec->mounts) = *mount;
 
     strings_add(&view.search_path, STANDARD_PATH);
     process->env =
@@ -117,7 +94,7 @@ static int build_process(const struct job *job, const struct policy *policy, str
                     arena_format("TERM=%s", getenv("TERM") ? getenv("TERM") : "xterm"));
     strings_extend(&process->env, script.env);
     strings_extend(&process->env, job->env);
-    process->cwd = WORKSPACE;
+    process->cwd = view.cwd;
     process->terminal = job->terminal;
     process->no_new_privileges = true;
     return 0;
@@ -158,9 +135,9 @@ static int make_plan(const struct job *job, const char *id, const struct runner 
     return -1;
 }
 
-int job_start(const struct job *job, const char *id, const struct runner *runner,
-              struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
-              struct launched *out)
+int job_create(const struct job *job, const char *id, const struct runner *runner,
+               struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
+               struct launched *out)
 {
     struct launch_options *options = NEW(struct launch_options);
     *options = (struct launch_options){.state_root = runner->state_root,
@@ -174,11 +151,13 @@ int job_start(const struct job *job, const char *id, const struct runner *runner
             close_fd(&streams.fds[i]);
         return -1;
     }
-    if (launch(plan, options, out) < 0)
-        return -1;
-    if (channel_say(out->link, CONTROL_START) < 0 || channel_await(out->link, CONTROL_OK) < 0)
-        return launch_abandon(out);
-    return 0;
+    return launch(plan, options, out);
+}
+
+int job_start(const struct launched *sandbox)
+{
+    return channel_say(sandbox->link, CONTROL_START) < 0 ? -1
+                                                         : channel_await(sandbox->link, CONTROL_OK);
 }
 
 int job_run(const struct job *job, const struct runner *runner, struct outcome *out)
@@ -186,9 +165,10 @@ int job_run(const struct job *job, const struct runner *runner, struct outcome *
     struct outer_streams streams;
     struct launched sandbox;
     if (attach_streams(job->terminal, NULL, 0, &streams) < 0 ||
-        job_start(job, job_new_id(), runner, streams, (struct furnisher){0}, NEW(struct hardened),
-                  &sandbox) < 0)
+        job_create(job, job_new_id(), runner, streams, (struct furnisher){0}, NEW(struct hardened),
+                   &sandbox) < 0)
         return -1;
-    return attach_wait(sandbox.link, out) < 0 ? launch_abandon(&sandbox)
-                                              : launch_finish(&sandbox, true);
+    return job_start(&sandbox) < 0 || attach_wait(sandbox.link, out) < 0
+               ? launch_abandon(&sandbox)
+               : launch_finish(&sandbox, true);
 }

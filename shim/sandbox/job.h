@@ -3,9 +3,8 @@
 
 #include "launch/launch.h"
 #include "policy/policy.h"
+#include "sandbox/view.h"
 #include "state/control.h"
-
-#define WORKSPACE "/workspace"
 
 enum {
     JOB_MAX_CODE_BYTES = 16 << 20,
@@ -28,7 +27,7 @@ typedef LIST(struct job_file) job_files;
 struct job {
     strings command;             /* with a language, the script's arguments */
     const char *language, *code; /* both or neither */
-    const char *workspace;       /* on the host, or NULL */
+    strings workspaces;          /* on the host; the first is the working directory */
     strings inputs;              /* PATH or PATH:DEST */
     strings env;                 /* NAME=VALUE */
     const char *session, *rootfs, *signature;
@@ -51,9 +50,11 @@ struct runner {
 int runner_prepare(const struct policy *policy, const char *state_root, struct runner *out);
 
 const char *job_new_id(void);
-/* The workload runs once this succeeds. It takes over the streams. */
-int job_start(const struct job *job, const char *id, const struct runner *runner,
-              struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
-              struct launched *out);
+/* It takes over the streams. */
+int job_create(const struct job *job, const char *id, const struct runner *runner,
+               struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
+               struct launched *out);
+/* The workload runs once this succeeds. After a failure the caller abandons the sandbox. */
+int job_start(const struct launched *sandbox);
 /* Stands in for the command, with this process's own streams and signals. */
 int job_run(const struct job *job, const struct runner *runner, struct outcome *out);

@@ -225,7 +225,7 @@ static const struct json_field line_fields[] = {
 
 static int check_whole(const struct json *document, struct job *job)
 {
-    if (job->files.count && job->workspace)
+    if (job->files.count && job->workspaces.count)
         return fail("files cannot be given with --workspace; write them in that folder");
     if (!json_get(document, "command")) {
         if (!job->code)

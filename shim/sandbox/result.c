@@ -52,16 +52,43 @@ static bool is_text(struct bytes content)
     return true;
 }
 
-static void put_content(struct json_writer *json, struct bytes content)
+static void put_base64(struct json_writer *json, const char *key, struct bytes content)
 {
-    if (is_text(content)) {
-        json_put_bytes(json, "text", content.data, content.size);
-        return;
-    }
     AUTO_BUFFER struct buffer encoded = {0};
     size_t size = BASE64_ENCODE_RAW_LENGTH(content.size);
     base64_encode_raw(buffer_reserve(&encoded, size), content.size, (const uint8_t *)content.data);
-    json_put_bytes(json, "base64", encoded.data, size);
+    json_put_bytes(json, key, encoded.data, size);
+}
+
+static void put_content(struct json_writer *json, struct bytes content)
+{
+    if (is_text(content))
+        json_put_bytes(json, "text", content.data, content.size);
+    else
+        put_base64(json, "base64", content);
+}
+
+/*
+ * Clients key files by path, so no two may come out alike. A byte that is not UTF-8 becomes U+FFFD
+ * and two hex digits. So does each byte of a real U+FFFD, which could otherwise imitate that.
+ */
+static void put_path(struct json_writer *json, const char *path)
+{
+    AUTO_BUFFER struct buffer shown = {0};
+    size_t size = strlen(path);
+    for (size_t at = 0; at < size;) {
+        uint32_t code;
+        size_t length = utf8_decode(path + at, size - at, &code);
+        if (length && code != 0xfffd) {
+            buffer_add(&shown, path + at, length);
+            at += length;
+        } else {
+            buffer_format(&shown, "\xef\xbf\xbd%02X", (unsigned char)path[at++]);
+        }
+    }
+    json_put_bytes(json, "path", shown.data, shown.size);
+    if (shown.size != size)
+        put_base64(json, "path_base64", (struct bytes){path, size});
 }
 
 static void put_files(struct json_writer *json, const struct produce *produce)
@@ -69,7 +96,7 @@ static void put_files(struct json_writer *json, const struct produce *produce)
     json_open_array(json, "files");
     EACH(file, produce->files) {
         json_open_object(json, NULL);
-        json_put_text(json, "path", file->path);
+        put_path(json, file->path);
         json_put_number(json, "size", file->size);
         if (file->content.data)
             put_content(json, file->content);

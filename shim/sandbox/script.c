@@ -27,7 +27,7 @@ static strings workspace_names(const struct job *job)
         if (!strings_contain(names, name))
             strings_add(&names, name);
     }
-    DIR *folder = job->workspace ? opendir(job->workspace) : NULL;
+    DIR *folder = job->workspaces.count ? opendir(job->workspaces.items[0]) : NULL;
     if (!folder)
         return names;
     for (struct dirent *entry; names.count < JOB_MAX_FILES && (entry = readdir(folder));)
@@ -49,13 +49,22 @@ static void link_siblings(const struct job *job, const char *script, mount_list 
                                                .host_view = true};
 }
 
+/* Neither a caller's root filesystem nor a shared /code is ours to write in. */
+static const char *code_folder(const struct job *job)
+{
+    strings shared = view_shared_folders(job->workspaces);
+    bool taken = job->rootfs;
+    EACH(folder, shared)
+        taken |= path_within(*folder, "/code");
+    return taken ? "/dev/code" : "/code";
+}
+
 int script_prepare(const struct job *job, const struct policy *policy, struct script *out)
 {
     const struct language *language = script_language(policy, job->language);
     if (!language)
         return -1;
-    /* A caller's root filesystem is not ours to write in. */
-    const char *path = path_from(job->rootfs ? "/dev/code" : "/code", language->file);
+    const char *path = path_from(code_folder(job), language->file);
     *out = (struct script){0};
     strings_extend(&out->command, language->command);
     strings_add(&out->command, path);

@@ -1,6 +1,7 @@
 #include "sandbox/view.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/mount.h>
 #include <stdlib.h>
@@ -29,6 +30,12 @@ const char *view_real_path(const char *path)
     return realpath(path, real) ? arena_text(real) : NULL;
 }
 
+const char *view_real_or_plain(const char *path)
+{
+    const char *real = view_real_path(path);
+    return real ? real : view_host_path(path);
+}
+
 const char *view_link_target(const char *path)
 {
     char target[PATH_MAX];
@@ -36,8 +43,17 @@ const char *view_link_target(const char *path)
     return size < 0 ? NULL : arena_copy(target, (size_t)size);
 }
 
+static const char *without_alias(const struct view *view, const char *path)
+{
+    EACH(alias, view->aliases)
+        if (path_within(path, alias->key))
+            return arena_format("%s%s", alias->value, path + strlen(alias->key));
+    return path;
+}
+
 bool view_shows(const struct view *view, const char *path)
 {
+    path = without_alias(view, path);
     EACH(mount, view->mounts)
         if (path_within(path, mount->destination) &&
             (mount->kind == MOUNT_SYMLINK || mount->installation ||
@@ -127,8 +143,129 @@ int view_add_input(struct view *view, const char *input, strings *in_place)
     if (colon && !text_equal(source, path_clean(colon + 1))) {
         add_readonly(view, source, path_clean(colon + 1));
     } else {
-        view_add_path(view, source);
+        /* In a writable folder it is shown already, but has yet to be made read-only. */
+        const char *real = view_real_or_plain(source);
+        if (!view_shared_file(view, source))
+            view_add_path(view, source);
+        else if (view_shared_file(view, real) || !view_shows(view, real))
+            add_readonly(view, real, real);
         strings_add(in_place, source);
     }
     return 0;
+}
+
+static bool lies_in_any(const char *path, strings folders)
+{
+    return folders.count && path_within_any(path, folders.items);
+}
+
+strings view_shared_folders(strings named)
+{
+    strings real = {0};
+    strings kept = {0};
+    EACH(path, named)
+        strings_add(&real, view_real_or_plain(*path));
+    EACH(path, real) {
+        bool inner = strings_contain(kept, *path);
+        EACH(other, real)
+            inner |= path_within(*path, *other) && !text_equal(*path, *other);
+        if (!inner)
+            strings_add(&kept, *path);
+    }
+    return kept;
+}
+
+/* A shell's $PWD keeps the links that led to it, and projects store paths made from it. */
+static const char *as_the_shell_names(const char *path)
+{
+    const char *pwd = getenv("PWD");
+    return pwd && pwd[0] == '/' ? path_clean(path_from(pwd, path)) : view_host_path(path);
+}
+
+static void add_alias(struct view *view, const char *name, const char *folder)
+{
+    if (!text_equal(name, folder) && !view_shows(view, name) && !path_within(name, "/proc") &&
+        !path_within(name, "/dev") && !path_within(name, WORKSPACE) &&
+        !TEXT_IS_ONE_OF(name, "/tmp", "/var/tmp", "/code") &&
+        text_equal(view_real_path(name), folder))
+        *LIST_ADD(&view->aliases) = (struct pair){name, folder};
+}
+
+/*
+ * Each folder is mounted once, as its guards are attached to the mount. Its other names are links.
+ * One that lies under the host's own /workspace cannot have both its path and that name.
+ */
+int view_add_workspaces(struct view *view, strings named, bool may_link)
+{
+    view->cwd = WORKSPACE;
+    if (!named.count) {
+        *LIST_ADD(&view->mounts) =
+            (struct mount){.destination = WORKSPACE,
+                           .type = "tmpfs",
+                           .source = "tmpfs",
+                           .options = STRINGS("mode=755"),
+                           .flags.set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+        return 0;
+    }
+    view->shared = view_shared_folders(named);
+    view->workspace = view_real_or_plain(named.items[0]);
+    bool moves = !may_link || path_within(view->workspace, WORKSPACE);
+    if (moves && !strings_contain(view->shared, view->workspace))
+        return fail("--workspace %s lies in another; name the outer folder first", named.items[0]);
+    EACH(folder, view->shared) {
+        bool first = text_equal(*folder, view->workspace);
+        if (!first && path_within(*folder, WORKSPACE))
+            return fail("--workspace %s: that path is the first workspace's inside", *folder);
+        *LIST_ADD(&view->mounts) =
+            (struct mount){.kind = MOUNT_BIND,
+                           .source = *folder,
+                           .destination = first && moves ? WORKSPACE : *folder,
+                           .recursive = true};
+    }
+    if (!moves) {
+        view->cwd = view->workspace;
+        *LIST_ADD(&view->aliases) = (struct pair){WORKSPACE, view->workspace};
+    }
+    for (size_t i = moves; may_link && i < named.count; i++) {
+        const char *real = view_real_or_plain(named.items[i]);
+        add_alias(view, view_host_path(named.items[i]), real);
+        add_alias(view, as_the_shell_names(named.items[i]), real);
+    }
+    return 0;
+}
+
+const char *view_shared_file(const struct view *view, const char *path)
+{
+    path = without_alias(view, path_clean(path_from(view->cwd, path)));
+    if (view->workspace && path_within(path, view->cwd))
+        path = arena_format("%s%s", view->workspace, path + strlen(view->cwd));
+    else if (!lies_in_any(path, view->shared) ||
+             (text_equal(view->cwd, WORKSPACE) && path_within(path, view->workspace)))
+        return NULL;
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? path : NULL;
+}
+
+mount_list view_finish(struct view *view)
+{
+    EACH(mount, view->mounts)
+        mount->destination = without_alias(view, mount->destination);
+    pairs aliases = view->aliases;
+    view->aliases = (pairs){0};
+    /* An input that holds the alias on the host shows the host's own link. */
+    EACH(alias, aliases)
+        if (!view_shows(view, alias->key))
+            view_add_link(view, alias->key, alias->value);
+
+    mount_list sorted = {0};
+    EACH(mount, view->mounts) {
+        size_t at = 0;
+        while (at < sorted.count &&
+               (!path_within(sorted.items[at].destination, mount->destination) ||
+                text_equal(sorted.items[at].destination, mount->destination)))
+            at++;
+        (void)LIST_ADD(&sorted);
+        memmove(&sorted.items[at + 1], &sorted.items[at], (sorted.count - 1 - at) * sizeof *mount);
+        sorted.items[at] = *mount;
+    }
+    return sorted;
 }

@@ -4,10 +4,20 @@
 #include <time.h>
 
 #include "sandbox/job.h"
+#include "shared/table.h"
 
 struct workspace {
     const struct job *job;
     struct timespec since; /* what changes later is the run's doing */
+    const struct launch_process *process;
+    LIST(struct searched {
+        int top;
+        const char *inside; /* its path in the sandbox */
+        bool first;         /* it is the working directory, whose files have relative paths */
+    })
+    places;
+    strings passed_over;  /* paths in the sandbox */
+    struct table folders; /* each that was there at the start, by path and inode */
 };
 
 struct produced_file {
@@ -23,9 +33,10 @@ struct produce {
 };
 
 void workspace_begin(const struct job *job, struct workspace *out);
-/* It writes the job's files, and hands back the workspace as the sandbox has it. */
+/* It writes the job's files, and hands back the sandbox's root. */
 struct furnisher workspace_furnisher(const struct workspace *workspace);
-/* Regular files only, with the rights of `process`. No link is followed, and nothing else is
- * opened. */
-void workspace_collect(const struct workspace *workspace, const struct launch_process *process,
-                       int top, struct produce *out);
+/* Before the workload runs: takes hold of the writable folders, and notes what is in them. */
+int workspace_open(struct workspace *workspace, const struct hardened *plan, int root);
+/* Regular files only, with the workload's rights. No link is followed. */
+void workspace_collect(struct workspace *workspace, struct produce *out);
+void workspace_close(struct workspace *workspace);

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "supervise/run.h"
+#include "supervise/typeahead.h"
 
 enum {
     MAX_HELD_BYTES = 16 << 20
@@ -37,6 +38,7 @@ static void take_input(void *owner, struct relay *relay, const char *data, size_
     struct run *run = owner;
     struct input *input = &run->input;
     hasher_add(&input->hasher, data, size);
+    typeahead_note(data, size);
     scan(run, data, size);
     if (input->held && input->hold.size + size > MAX_HELD_BYTES)
         run_stop(run, "policy", NULL,
@@ -63,10 +65,21 @@ void input_start(struct run *run, int source, int sink)
     input->relay.owner = run;
     relay_start(&input->relay, &run->loop, source, sink);
     relay_share_source(&input->relay);
+    /* An engine's stream is for this process alone. A terminal's keys must never wait. */
+    if (run->plan->caller.engine == ENGINE_SANDBOX && !input->held && run->terminal < 0 &&
+        loan_start(&input->loan, &input->relay) < 0)
+        run_stop_on_failure(run);
 }
 
 void input_finish(struct run *run)
 {
+    struct input *input = &run->input;
     scan(run, NULL, 0);
-    relay_close(&run->input.relay);
+    loan_end(&input->loan);
+    if (input->loan.kind == LOAN_TERMINAL)
+        typeahead_keep(input->loan.unread.data, input->loan.unread.size);
+    else if (run->terminal >= 0)
+        typeahead_keep_from_pty(run->terminal, &input->relay.pending);
+    buffer_free(&input->loan.unread);
+    relay_close(&input->relay);
 }

@@ -150,6 +150,8 @@ static void on_signal(void *owner, short events)
     int signal = signals_next(run->signals.fd);
     if (signal == SIGWINCH)
         streams_resize(run);
+    else if (signal == SIGIO)
+        loan_settle(&run->input.loan);
     else if (signal == SIGTERM && run->phase != PHASE_CREATED)
         run_stop(run, "killed", NULL, "stopped: its supervisor was told to end");
     else if (signal == SIGTERM)

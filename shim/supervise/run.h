@@ -4,7 +4,7 @@
 #include "base/digest.h"
 #include "base/loop.h"
 #include "state/control.h"
-#include "supervise/relay.h"
+#include "supervise/loan.h"
 #include "supervise/supervisor.h"
 #include "supervise/tally.h"
 
@@ -27,6 +27,7 @@ struct output {
 
 struct input {
     struct relay relay;
+    struct loan loan;
     struct hasher hasher;
     struct scanner *scanner;
     bool held; /* it is the program, and nothing passes until all of it is judged */

@@ -66,6 +66,13 @@ def test_files_go_in_and_come_out(batch):
     ]
 
 
+def test_given_files_that_trade_places_are_listed(batch):
+    files = {"a": "1", "b": "2", "same": "3"}
+    job = {"command": ["sh", "-c", "mv a t; mv b a; mv t b"], "files": files}
+    (result,) = batch(lines(job))
+    assert [file["path"] for file in result["files"]] == ["a", "b"]
+
+
 def test_outputs_are_capped_and_never_reach_the_host(batch, tmp_path):
     (tmp_path / "canary").write_text("secret")
     script = f"ln -s {tmp_path}/canary link; ln -s {tmp_path} folder; mkfifo fifo"

@@ -191,8 +191,8 @@ def test_a_venv_cannot_bring_in_a_folder_that_a_workload_could_swap(sandbox, tmp
         return sandbox("-w", workspace, "--", "venv/bin/cat", prefix / "canary", check=False).stdout
 
     assert shown(outside) == shown(work / "outward") == "seen"
-    assert shown(work / "inside") == shown(tmp_path / "inward") == ""
-    assert shown(work / "inside", workspace=tmp_path / "alias") == ""
+    assert shown(tmp_path / "inward") == ""
+    assert shown(tmp_path / "inward", workspace=tmp_path / "alias") == ""
 
 
 def test_run_is_recorded(sandbox, agentsbx):

@@ -1,7 +1,9 @@
 """`sandbox --lang` and `--json`: code as a script, and one object whatever happens."""
 
+import base64
 import hashlib
 import json
+import os
 import signal
 import subprocess
 
@@ -113,6 +115,40 @@ def test_files_are_those_that_the_run_produced(ask, tmp_path, shared):
     script += "; mkfifo fifo; ln -s /usr link; ln -s changed inner"
     result = ask(*(["-w", tmp_path] if shared else []), "--", "sh", "-ec", script)
     assert result["files"] == [{"path": "changed", "size": 3}, {"path": "d/e", "size": 1}]
+
+
+def paths(result):
+    return [file["path"] for file in result["files"]]
+
+
+def test_files_in_a_renamed_folder_are_listed(ask, tmp_path):
+    for name in ("old/deep/a", "old/b", "left/c", "right/d", "stays/deep/e", "stays/f"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    script = "mv old new; mv left t; mv right left; mv t right; touch stays/g; chmod 700 stays/deep"
+    result = ask("-w", tmp_path, "--", "sh", "-ec", script)
+    assert paths(result) == ["left/d", "new/b", "new/deep/a", "right/c", "stays/g"]
+
+
+def test_files_are_found_in_guarded_and_further_folders_but_not_in_inputs(ask, tmp_path):
+    work, other = tmp_path / "work", tmp_path / "other"
+    run("git", "init", "-q", work)
+    other.mkdir()
+    (other / "untouched").touch()
+    script = f"echo a >.git/note; echo b >{other}/made"
+    result = ask("-w", work, "-w", other, "--", "sh", "-ec", script)
+    assert paths(result) == [".git/note", f"{other}/made"]
+    result = ask("-i", f"{other}:/workspace/in", "--", "cp", "in/made", "copy")
+    assert paths(result) == ["copy"]
+
+
+def test_no_two_names_are_reported_alike(ask):
+    names = [b"a\xfe", b"a\xff", "a\ufffd".encode(), "a\ufffdFF".encode(), "é".encode()]
+    files = ask("--", "touch", *map(os.fsdecode, names))["files"]
+    assert len({file["path"] for file in files}) == len(names)
+    exact = {base64.b64decode(file["path_base64"]): file["path"] for file in files[:-1]}
+    assert set(exact) == set(names[:-1]) and exact[b"a\xff"] == "a\ufffdFF"
+    assert files[-1] == {"path": "é", "size": 0}
 
 
 def test_the_list_of_files_is_bounded(ask):
