@@ -1,10 +1,10 @@
 #include "inspect/code.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/digest.h"
 #include "inspect/interpreter.h"
+#include "inspect/secrets.h"
 
 enum {
     MAX_LOGGED_ARG = 1024,
@@ -12,84 +12,6 @@ enum {
     MAX_LOGGED_BYTES = 16 << 10,
     MAX_WORD = 64,
 };
-
-#define MASKED "[masked]"
-
-static bool is_secret_word(const char *word, bool first, bool last)
-{
-    static const char *const endings[] = {"password",  "passwd",     "passphrase",  "secret",
-                                          "token",     "credential", "credentials", "apikey",
-                                          "accesskey", "secretkey",  "privatekey"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (text_ends_with(word, endings[i]))
-            return true;
-    /* PWD is the working directory, and a bare "key" is seldom a secret. */
-    return last && (TEXT_IS_ONE_OF(word, "pass", "auth", "authorization", "cookie") ||
-                    (!first && TEXT_IS_ONE_OF(word, "key", "pwd", "pat")));
-}
-
-/* Goes by whole words, so that MAX_TOKENS and TOKENIZERS_PARALLELISM are no secrets. */
-static bool is_secret_name(const char *name, size_t size)
-{
-    bool secret = false;
-    bool first = true;
-    char word[MAX_WORD + 1] = "";
-    for (size_t i = 0; i < size; i++) {
-        size_t length = 0;
-        for (; i < size && isalpha((uint8_t)name[i]); i++) {
-            if (length == MAX_WORD)
-                memmove(word, word + 1, --length);
-            word[length++] = (char)tolower((uint8_t)name[i]);
-        }
-        if (!length)
-            continue;
-        word[length] = '\0';
-        secret |= is_secret_word(word, first, i == size);
-        first = false;
-    }
-    return secret && !TEXT_IS_ONE_OF(word, "file", "path", "dir", "stdin", "limit", "count");
-}
-
-/* The value in the first NAME=value, Name: value or "name": value with a secret name, or NULL. */
-static const char *find_named_secret(const char *text)
-{
-    for (const char *at = text; (at = strpbrk(at, "=:")); at++) {
-        const char *end = at > text && strchr("\"'", at[-1]) ? at - 1 : at;
-        const char *name = end;
-        while (name > text && (isalnum((uint8_t)name[-1]) || strchr("_-.", name[-1])))
-            name--;
-        if (at[1] && is_secret_name(name, (size_t)(end - name)))
-            return at + 1 + strspn(at + 1, " ");
-    }
-    return NULL;
-}
-
-/* Where user:password starts in the first URL that has it, or NULL. *end is its "@". */
-static const char *find_url_credentials(const char *text, const char **end)
-{
-    for (const char *at = text; (at = strstr(at, "://"));) {
-        at += strlen("://");
-        size_t size = strcspn(at, "/ ");
-        const char *colon = memchr(at, ':', size);
-        /* No port follows that colon, so it may be a password with a slash in it. */
-        if (colon && *at != '[' && !memchr(at, '@', size) &&
-            colon + 1 + strspn(colon + 1, "0123456789") < at + size)
-            size = strcspn(at, " ");
-        if ((*end = memrchr(at, '@', size)))
-            return at;
-        at += size ? size - 1 : 0;
-    }
-    return NULL;
-}
-
-static const char *hide_url_credentials(const char *text)
-{
-    AUTO_BUFFER struct buffer out = {0};
-    for (const char *start, *end; (start = find_url_credentials(text, &end)); text = end)
-        buffer_format(&out, "%.*s" MASKED, (int)(start - text), text);
-    buffer_add_text(&out, text);
-    return arena_copy(out.data, out.size);
-}
 
 /* NULL if the masks could not be applied. */
 static const char *apply_masks(struct masker *masker, const char *text)
@@ -116,21 +38,11 @@ static const char *without_code(const char *arg, const char *code)
     return replace_from(arg, code, hashed(code, strlen(code)));
 }
 
-static const char *without_secrets(struct masker *masker, const char *previous, const char *arg)
+static const char *without_secrets(struct masker *masker, strings args, size_t index)
 {
-    if (previous[0] == '-' && !strchr(previous, '=') && !text_after(arg, "--") &&
-        (is_secret_name(previous, strlen(previous)) || text_equal(previous, "--key")))
-        return MASKED;
-    if (strlen(arg) > MAX_LOGGED_ARG)
-        return hashed(arg, strlen(arg));
-    const char *text = hide_url_credentials(arg);
-    const char *secret = find_named_secret(text);
-    bool login = TEXT_IS_ONE_OF(previous, "-u", "--user", "--proxy-user") ||
-                 text_after(arg, "--user=") || text_after(arg, "-u");
-    const char *colon = login ? strchr(text, ':') : NULL;
-    if (colon && (!secret || colon < secret))
-        secret = colon + 1;
-    text = apply_masks(masker, secret ? replace_from(text, secret, MASKED) : text);
+    const char *arg = args.items[index];
+    const char *text =
+        strlen(arg) > MAX_LOGGED_ARG ? NULL : apply_masks(masker, secrets_hide(args, index));
     return text ? text : hashed(arg, strlen(arg));
 }
 
@@ -183,8 +95,7 @@ strings args_for_log(strings args, mask_list masks)
         /* A whole command given by mistake as the program's name. */
         if (i == 0 && strchr(arg, ' ') && strpbrk(arg, ";('\"\n"))
             start = strchr(arg, ' ') + 1;
-        strings_add(&logged,
-                    start ? without_code(arg, start) : without_secrets(masker, previous, arg));
+        strings_add(&logged, start ? without_code(arg, start) : without_secrets(masker, args, i));
         bytes += strlen(logged.items[i]);
     }
     AUTO_BUFFER struct buffer rest = {0};
@@ -197,13 +108,27 @@ strings args_for_log(strings args, mask_list masks)
     return logged;
 }
 
+/* Word by word, so that a secret takes none of the explanation with it. */
+const char *message_for_log(const char *message, mask_list masks)
+{
+    AUTO_BUFFER struct buffer rest = {0};
+    struct masker *masker = masker_new(masks);
+    const char *masked = apply_masks(masker, message);
+    (void)masker_end(masker, &rest);
+    if (!masked)
+        return hashed(message, strlen(message));
+    strings words = strings_split(masked, " ");
+    EACH(word, words)
+        *word = secrets_hide(STRINGS(*word), 0);
+    return strings_join(words, " ");
+}
+
 bool env_is_credential(const char *entry, mask_list masks)
 {
     const char *value = strchr(entry, '=');
-    const char *end;
     if (!value || !*++value)
         return false;
-    if (is_secret_name(entry, (size_t)(value - 1 - entry)) || find_url_credentials(value, &end))
+    if (secrets_in_variable(entry))
         return true;
     AUTO_BUFFER struct buffer out = {0};
     struct masker *masker = masker_new(masks);

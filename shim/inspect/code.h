@@ -25,5 +25,8 @@ struct code_place code_locate(strings args);
  * bounded. Never fails: an argument that cannot be checked is replaced by its hash too. */
 strings args_for_log(strings args, mask_list masks);
 
+/* The same for the secrets in one of the runtime's own messages, which may quote the caller. */
+const char *message_for_log(const char *message, mask_list masks);
+
 /* Whether an environment entry, NAME=value, looks like a credential. */
 bool env_is_credential(const char *entry, mask_list masks);

@@ -79,17 +79,17 @@ int record_create(const struct hardened *plan)
 
 /* A failure may quote the program's name, which by mistake is often a whole command with its code.
  */
-static const char *message_for_log(const struct hardened *plan, const struct launch_process *run,
+static const char *refusal_for_log(const struct hardened *plan, const struct launch_process *run,
                                    const char *message)
 {
     mask_list masks = plan->request.policy->masks;
     const char *quoted = text_after(message, "exec: \"");
-    if (quoted && run->asked_args.count && strstr(quoted, "\": ")) {
-        const char *cause = strrchr(quoted, '"');
-        message =
-            arena_format("exec: \"%s%s", args_for_log(run->asked_args, masks).items[0], cause);
-    }
-    return args_for_log(STRINGS("message", message), masks).items[1];
+    if (!quoted || !run->asked_args.count)
+        return message_for_log(message, masks);
+    /* A long name leaves no room in the message for its closing quote. */
+    const char *cause = strrchr(quoted, '"');
+    return arena_format("exec: \"%s%s", args_for_log(run->asked_args, masks).items[0],
+                        cause && text_after(cause, "\": ") ? message_for_log(cause, masks) : "\"");
 }
 
 void record_refusal(const struct hardened *plan, const struct launch_process *run)
@@ -99,7 +99,7 @@ void record_refusal(const struct hardened *plan, const struct launch_process *ru
     record_begin(&record, plan->request.id, "refused", run->number);
     put_caller(&record.json, plan);
     put_command(&record.json, plan, run);
-    json_put_text(&record.json, "message", message_for_log(plan, run, message));
+    json_put_text(&record.json, "message", refusal_for_log(plan, run, message));
     if (run->verdict.needs.key) {
         json_open_object(&record.json, "needs");
         json_put_text(&record.json, "key", run->verdict.needs.key);

@@ -26,6 +26,15 @@ static void ordinary_commands_load_no_library(void **state)
         "docker,login,--password-stdin,host",
         "curl,http://host:80/@me",
         "env,PWD=/w,ls",
+        "cat,/etc/passwd,/etc/group,token.txt,b",
+        "passwd,ann",
+        "kubectl,get,secret,db",
+        "gh,auth,login",
+        "mkdir,-p,a,-pv",
+        "mysql,-P,3306,-p,shop",
+        "sort,key=1,code=2,monkey=3",
+        "echo,/etc/passwd: no such file",
+        "git,commit,-m,the token is renewed",
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         assert_string_equal(logged(lines[i]), lines[i]);
@@ -122,10 +131,47 @@ static void secrets_never_reach_the_log(void **state)
         {"a,https://h/?q=1&access_token=s", "a,https://h/?q=1&access_token=[masked]"},
         {"a,-H,Authorization: Bearer s,-u,u:s", "a,-H,Authorization: [masked],-u,u:[masked]"},
         {"a,{\"apiKey\":\"s\"}", "a,{\"apiKey\":[masked]"},
+        {"a,Server=h;Uid=u;Pwd=s;", "a,Server=h;Uid=u;Pwd=[masked]"},
+        {"a,DSN=d;PWD=s", "a,DSN=d;PWD=[masked]"},
+        {"a,AccountName=n;AccountKey=s", "a,AccountName=n;AccountKey=[masked]"},
+        {"a,SharedAccessSignature=s,signingKey=s",
+         "a,SharedAccessSignature=[masked],signingKey=[masked]"},
+        {"a,https://h/o?X-Amz-Signature=s", "a,https://h/o?X-Amz-Signature=[masked]"},
+        {"a,https://h/o?sv=1&sig=s", "a,https://h/o?sv=1&sig=[masked]"},
+        {"a,https://h/?key=s,https://h/?code=s",
+         "a,https://h/?key=[masked],https://h/?code=[masked]"},
+        {"curl,--oauth2-bearer,s,-b,id=s,h", "curl,--oauth2-bearer,[masked],-b,[masked],h"},
+        {"aws,configure,set,aws_secret_access_key,s",
+         "aws,configure,set,aws_secret_access_key,[masked]"},
+        {"npm,set,//h/:_authToken,s", "npm,set,//h/:_authToken,[masked]"},
+        {"git,config,github.token,s", "git,config,github.token,[masked]"},
+        {"a,config,set,password,s", "a,config,set,password,[masked]"},
+        {"redis-cli,-a,s,AUTH,s", "redis-cli,-a,[masked],AUTH,[masked]"},
+        {"ssh,h,tool --token s", "ssh,h,tool --token [masked]"},
+        {"a,Bearer s,API_KEY_2=s", "a,Bearer [masked],API_KEY_2=[masked]"},
+        {"/usr/bin/mysql,-ps,db", "/usr/bin/mysql,-p[masked],db"},
+        {"sshpass,-p,s,docker,login,-ps", "sshpass,-p,[masked],docker,login,-p[masked]"},
+        {"smbclient,-U,u%s", "smbclient,-U,u%[masked]"},
+        {"a,u:s@tcp(h)/db", "a,u:[masked]"},
         {"a,4111111111111111,b", "a,[masked:card],b"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_string_equal(logged(cases[i][0]), cases[i][1]);
+}
+
+static void a_message_keeps_its_cause(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"the mount on /run/secret: /etc/passwd: permission denied", NULL},
+        {"refused: the mount of /srv/token on /token: it is a socket", NULL},
+        {"masks.github-token: bad pattern", NULL},
+        {"open /w/token=s and pg://u:s@h: denied",
+         "open /w/token=[masked] and pg://[masked]@h: denied"},
+        {"open 4111 1111 1111 1111: denied", "open [masked:card]: denied"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(message_for_log(cases[i][0], defaults()), cases[i][1] ?: cases[i][0]);
 }
 
 static void the_logged_line_is_bounded(void **state)
@@ -150,9 +196,11 @@ static void credentials_are_told_from_settings(void **state)
 {
     (void)state;
     strings secret = STRINGS("OPENAI_API_KEY=x", "PGPASSWORD=x", "SECRET_KEY_BASE=x", "GH_TOKEN=x",
-                             "DATABASE_URL=pg://u:p@h/d", "X=4111111111111111");
+                             "DATABASE_URL=pg://u:p@h/d", "X=4111111111111111", "DB=Uid=u;Pwd=x",
+                             "BLOB=https://h/?sig=x");
     strings plain = STRINGS("PATH=/bin", "PWD=/w", "MAX_TOKENS=5", "TOKENIZERS_PARALLELISM=false",
-                            "PASSWORD_FILE=/p", "GH_TOKEN=", "URL=http://h:80/", "AUTHOR=x", "X");
+                            "PASSWORD_FILE=/p", "GH_TOKEN=", "URL=http://h:80/", "AUTHOR=x", "X",
+                            "OLDPWD=/w", "STOP_SIG=TERM");
     EACH(entry, secret)
         assert_true(env_is_credential(*entry, defaults()));
     EACH(entry, plain)
@@ -166,6 +214,7 @@ int main(void)
         cmocka_unit_test(code_is_located),
         cmocka_unit_test(code_never_reaches_the_log),
         cmocka_unit_test(secrets_never_reach_the_log),
+        cmocka_unit_test(a_message_keeps_its_cause),
         cmocka_unit_test(the_logged_line_is_bounded),
         cmocka_unit_test(what_cannot_be_checked_is_hashed),
         cmocka_unit_test(credentials_are_told_from_settings),
