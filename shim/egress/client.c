@@ -28,11 +28,12 @@ enum sequel {
 
 struct client {
     int socket;
-    allowlist rules;
     struct buffer input;
     struct request request;
     struct entry entry;
 };
+
+static allowlist allowed;
 
 static int say(const struct client *client, const void *data, size_t size)
 {
@@ -145,7 +146,7 @@ static enum sequel serve_request(struct client *client)
         return refuse(client, BAD_REQUEST, false);
 
     enum dial_failure failure;
-    AUTO_CLOSE int server = dial(client->rules, &request->destination, &client->entry, &failure);
+    AUTO_CLOSE int server = dial(allowed, &request->destination, &client->entry, &failure);
     if (server < 0)
         return refuse(client, failure == DIAL_UNREACHABLE ? BAD_GATEWAY : FORBIDDEN,
                       failure == DIAL_UNLISTED);
@@ -165,10 +166,9 @@ static void linger(struct client *client)
     while (receive_by(client->socket, &client->input, due_ms) > 0);
 }
 
-void client_serve(int socket, allowlist rules)
+static void serve(int socket)
 {
-    static const struct linger reset_on_close = {.l_onoff = 1};
-    struct client client = {.socket = socket, .rules = rules};
+    struct client client = {.socket = socket};
     enum sequel sequel;
     do {
         AUTO_BUFFER struct buffer forwarded = {0};
@@ -178,15 +178,21 @@ void client_serve(int socket, allowlist rules)
     } while (sequel == KEEP);
 
     if (sequel == RESET)
-        setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof reset_on_close);
+        reset_on_close(socket);
     else
         linger(&client);
     buffer_free(&client.input);
 }
 
-void client_turn_away(int socket)
+static void turn_away(int socket)
 {
     struct client client = {.socket = socket};
     meter_open(&client.entry, NULL);
     refuse(&client, UNAVAILABLE, false);
+}
+
+struct service client_service(allowlist rules)
+{
+    allowed = rules;
+    return (struct service){serve, turn_away, 0};
 }

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "egress/allowlist.h"
+#include "egress/server.h"
 
-/* Blocks until the client is done. The caller closes the socket. */
-void client_serve(int socket, allowlist rules);
-/* Answers 503 with the recorded failure, without waiting for a request. */
-void client_turn_away(int socket);
+struct service client_service(allowlist rules);

@@ -33,6 +33,11 @@ enum {
     MAX_THREADS = 2 * SERVER_MAX_CLIENTS, /* with room for those that are ending */
 };
 
+static const char *const process_names[] = {
+    [ROLE_EGRESS] = "agentsbx-proxy",
+    [ROLE_INBOUND] = "agentsbx-ports",
+};
+
 static int leave_supervisor(const struct egress_setup *setup, int channel)
 {
     int keep[] = {channel, setup->sealed_network, setup->outer_network};
@@ -40,7 +45,7 @@ static int leave_supervisor(const struct egress_setup *setup, int channel)
     sigfillset(&all);
     if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0)
         return fail_errno("leave the caller's session");
-    prctl(PR_SET_NAME, "agentsbx-proxy");
+    prctl(PR_SET_NAME, process_names[setup->role]);
     /* Under `sandbox` this is the user's own environment, keys and all. */
     for (char **entry = environ; entry && *entry; entry++)
         explicit_bzero(*entry, strlen(*entry));
@@ -81,15 +86,22 @@ static int enter_empty_root(const struct egress_setup *setup)
     return 0;
 }
 
-static int run_helper(const struct egress_setup *setup, int proxy)
+static int listen_in_sandbox(const struct egress_setup *setup)
 {
     struct sockaddr_in address = egress_address(setup->id);
     if (setns(setup->sealed_network, CLONE_NEWNET) < 0)
         return fail_errno("enter the sandbox's network");
-    AUTO_CLOSE int listener = server_listen(&address);
-    if (listener < 0 || channel_await(proxy, PROXY_UNPRIVILEGED) < 0 || enter_empty_root(setup) < 0)
+    return server_listen(&address);
+}
+
+static int run_helper(const struct egress_setup *setup, int proxy)
+{
+    AUTO_CLOSE int listener = -1;
+    if (setup->role == ROLE_EGRESS && (listener = listen_in_sandbox(setup)) < 0)
         return -1;
-    return channel_send(proxy, PROXY_LISTENER, NULL, 0, &listener, 1);
+    if (channel_await(proxy, PROXY_UNPRIVILEGED) < 0 || enter_empty_root(setup) < 0)
+        return -1;
+    return channel_send(proxy, PROXY_LISTENER, NULL, 0, &listener, listener >= 0);
 }
 
 /* Only the name that was checked is looked up: no search domains, nscd or other modules. */
@@ -136,7 +148,7 @@ static int drop_privileges(bool is_root)
  * A short-lived child does the two steps that the proxy cannot. Without root there is no way back
  * from the sealed network; and changing the root needs the privileges whose dropping needs /proc.
  */
-static int drop_all_with_helper(const struct egress_setup *setup, bool is_root)
+static int drop_all_with_helper(const struct egress_setup *setup, bool is_root, int *listener)
 {
     int ends[2];
     if (channel_pair(ends) < 0)
@@ -153,31 +165,32 @@ static int drop_all_with_helper(const struct egress_setup *setup, bool is_root)
     if (helper < 0)
         return fail_errno("fork");
     struct message message;
-    int listener = -1;
-    if (drop_privileges(is_root) == 0) {
+    int result = drop_privileges(is_root);
+    if (result == 0) {
         channel_say(channel, PROXY_UNPRIVILEGED); /* if the helper failed, its answer says why */
         shutdown(channel, SHUT_WR);
-        if (channel_expect(channel, PROXY_LISTENER, &message) == 0)
-            listener = message.fds[0];
+        result = channel_expect(channel, PROXY_LISTENER, &message);
+        *listener = message.fds[0];
     }
     close_fd(&channel);
     waitpid(helper, NULL, 0);
-    return listener;
+    return result;
 }
 
-int proxy_confine(const struct egress_setup *setup, int channel)
+int proxy_confine(const struct egress_setup *setup, int channel, int *listener)
 {
+    int network = setup->role == ROLE_INBOUND ? setup->sealed_network : setup->outer_network;
     bool is_root = geteuid() == 0;
     if (leave_supervisor(setup, channel) < 0 || (!is_root && join_owner(setup->sealed_network) < 0))
         return -1;
-    if (setup->outer_network >= 0 && setns(setup->outer_network, CLONE_NEWNET) < 0)
-        return fail_errno("enter the engine's network");
+    if (network >= 0 && setns(network, CLONE_NEWNET) < 0)
+        return fail_errno("enter the network to dial from");
     if (unshare(CLONE_NEWNS) < 0 || chdir("/") < 0)
         return fail_errno("make a mount namespace");
-    AUTO_CLOSE int listener = drop_all_with_helper(setup, is_root);
-    int keep[] = {channel, listener};
-    if (listener < 0 || close_others(3, keep, COUNT_OF(keep)) < 0 || set_up_resolver(setup) < 0 ||
-        proxy_filter_syscalls() < 0)
+    if (drop_all_with_helper(setup, is_root, listener) < 0)
         return -1;
-    return take_fd(&listener);
+    int keep[] = {channel, *listener};
+    if (close_others(3, keep, COUNT_OF(keep)) < 0 || set_up_resolver(setup) < 0)
+        return -1;
+    return proxy_filter_syscalls(setup->role);
 }

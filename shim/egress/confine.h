@@ -3,5 +3,5 @@
 
 #include "egress/egress.h"
 
-/* Returns the listening socket. Of the inherited descriptors, only `channel` stays open. */
-int proxy_confine(const struct egress_setup *setup, int channel);
+/* Of the inherited descriptors, only `channel` stays open. The egress role gets a `listener`. */
+int proxy_confine(const struct egress_setup *setup, int channel, int *listener);

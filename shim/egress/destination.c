@@ -17,6 +17,14 @@ struct in6_addr address_from_ipv4(const void *four_bytes)
     return address;
 }
 
+struct in6_addr address_of_socket(const struct sockaddr *address)
+{
+    const void *whole = address;
+    if (address->sa_family == AF_INET)
+        return address_from_ipv4(&((const struct sockaddr_in *)whole)->sin_addr);
+    return ((const struct sockaddr_in6 *)whole)->sin6_addr;
+}
+
 struct address_text address_format(const struct in6_addr *address)
 {
     struct address_text out;

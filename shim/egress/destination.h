@@ -25,6 +25,12 @@ int destination_parse(const char *text, struct destination *out);
 int port_parse(const char *text, uint16_t *port);
 
 struct in6_addr address_from_ipv4(const void *four_bytes);
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+};
+struct in6_addr address_of_socket(const struct sockaddr *address);
 struct address_text {
     char text[INET6_ADDRSTRLEN];
 };

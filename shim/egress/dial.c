@@ -16,14 +16,6 @@ struct addresses {
     size_t count;
 };
 
-static struct in6_addr address_of(const struct addrinfo *answer)
-{
-    const void *address = answer->ai_addr;
-    if (answer->ai_family == AF_INET)
-        return address_from_ipv4(&((const struct sockaddr_in *)address)->sin_addr);
-    return ((const struct sockaddr_in6 *)address)->sin6_addr;
-}
-
 static int resolve(allowlist rules, const struct destination *destination, struct addresses *out,
                    enum dial_failure *failure)
 {
@@ -36,9 +28,9 @@ static int resolve(allowlist rules, const struct destination *destination, struc
         *failure = DIAL_UNREACHABLE;
         return fail("its name could not be resolved (%s)", gai_strerror(error));
     }
-    struct in6_addr first = address_of(answers);
+    struct in6_addr first = address_of_socket(answers->ai_addr);
     for (const struct addrinfo *at = answers; at && out->count < MAX_ADDRESSES; at = at->ai_next) {
-        struct in6_addr address = address_of(at);
+        struct in6_addr address = address_of_socket(at->ai_addr);
         if (allowlist_may_dial(rules, &address, destination->port))
             out->items[out->count++] = address;
     }
@@ -49,22 +41,41 @@ static int resolve(allowlist rules, const struct destination *destination, struc
     return 0;
 }
 
-static int connect_to(const struct in6_addr *address, uint16_t port)
+static socklen_t socket_address(const struct in6_addr *address, uint16_t port,
+                                union socket_address *out)
 {
-    struct sockaddr_in6 ipv6 = {AF_INET6, htons(port), .sin6_addr = *address};
-    struct sockaddr_in ipv4 = {AF_INET, htons(port), .sin_addr = {address->s6_addr32[3]}};
-    bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(address);
+    if (IN6_IS_ADDR_V4MAPPED(address)) {
+        out->ipv4 = (struct sockaddr_in){AF_INET, htons(port), .sin_addr = {address->s6_addr32[3]}};
+        return sizeof out->ipv4;
+    }
+    out->ipv6 = (struct sockaddr_in6){AF_INET6, htons(port), .sin6_addr = *address};
+    return sizeof out->ipv6;
+}
+
+static int bind_source(int fd, const struct in6_addr *from)
+{
+    union socket_address source;
+    socklen_t size = socket_address(from, 0, &source);
+    int on = 1; /* connect picks the port, and so can use one again sooner */
+    if (setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on) < 0)
+        return -1;
+    return bind(fd, &source.any, size);
+}
+
+int dial_address(const struct in6_addr *from, const struct in6_addr *to, uint16_t port)
+{
+    union socket_address server;
+    socklen_t size = socket_address(to, port, &server);
     struct timeval patience = {.tv_sec = CONNECT_SECONDS};
     int on = 1;
-    AUTO_CLOSE int fd = socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = socket(server.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
-        (is_ipv4 ? connect(fd, (struct sockaddr *)&ipv4, sizeof ipv4)
-                 : connect(fd, (struct sockaddr *)&ipv6, sizeof ipv6)) == 0)
+        (!from || bind_source(fd, from) == 0) && connect(fd, &server.any, size) == 0)
         return take_fd(&fd);
     if (errno == EINPROGRESS)
         errno = ETIMEDOUT;
-    return fail_errno("connect to %s", address_format(address).text);
+    return fail_errno("connect to %s", address_format(to).text);
 }
 
 /* `policy suggest` must not offer a rule that opens the host itself or its cloud's credentials. */
@@ -99,7 +110,7 @@ int dial(allowlist rules, const struct destination *destination, struct entry *e
     int fd = -1;
     for (size_t i = 0; i < addresses.count && fd < 0; i++) {
         meter_announce(entry, &addresses.items[i]);
-        fd = connect_to(&addresses.items[i], destination->port);
+        fd = dial_address(NULL, &addresses.items[i], destination->port);
     }
     return fd;
 }

@@ -13,3 +13,5 @@ enum dial_failure {
 /* Returns a connected socket, whose address is now in the entry. */
 int dial(allowlist rules, const struct destination *destination, struct entry *entry,
          enum dial_failure *failure);
+/* Checks nothing. `from` is NULL to leave the choice to the kernel. */
+int dial_address(const struct in6_addr *from, const struct in6_addr *to, uint16_t port);

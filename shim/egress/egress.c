@@ -7,8 +7,10 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
+#include "egress/client.h"
 #include "egress/confine.h"
 #include "egress/http.h"
+#include "egress/inbound.h"
 #include "egress/meter.h"
 #include "egress/server.h"
 
@@ -16,13 +18,15 @@
 static void run_proxy(const struct egress_setup *setup, int channel)
 {
     allowlist rules = {0};
-    if (allowlist_parse(setup->settings->allow, &rules) < 0 || http_load() < 0)
+    AUTO_CLOSE int listener = -1;
+    if (setup->role == ROLE_EGRESS &&
+        (allowlist_parse(setup->settings->allow, &rules) < 0 || http_load() < 0))
         return;
-    AUTO_CLOSE int listener = proxy_confine(setup, channel);
-    if (listener < 0 || channel_say(channel, PROXY_READY) < 0)
+    if (proxy_confine(setup, channel, &listener) < 0 || channel_say(channel, PROXY_READY) < 0)
         return;
-    meter_begin(channel, setup->settings);
-    server_run(listener, channel, rules);
+    meter_begin(channel, setup);
+    server_run(listener, channel,
+               setup->role == ROLE_EGRESS ? client_service(rules) : inbound_service(channel));
 }
 
 int egress_start(const struct egress_setup *setup)
@@ -39,12 +43,20 @@ int egress_start(const struct egress_setup *setup)
     AUTO_CLOSE int channel = ends[0];
     close_fd(&ends[1]);
     if (proxy < 0)
-        return fail_errno("start the egress proxy");
-    if (channel_await(channel, PROXY_READY) == 0)
+        return fail_errno("start the proxy");
+    /* The proxy may be waiting for its reports to be read, so no send may wait for the proxy. */
+    if (channel_await(channel, PROXY_READY) == 0 && fcntl(channel, F_SETFL, O_NONBLOCK) == 0)
         return take_fd(&channel);
     close_fd(&channel);
     waitpid(proxy, NULL, 0);
-    return fail_within("start the egress proxy");
+    return fail_within("start the proxy");
+}
+
+int egress_open_port(int channel, int socket, uint16_t port)
+{
+    if (server_listen_on_port(socket, port) < 0)
+        return -1;
+    return channel_send(channel, PROXY_LISTENER, NULL, 0, &socket, 1);
 }
 
 static bool is_printable(const char *text, size_t capacity)
@@ -78,13 +90,16 @@ int egress_receive(int channel, struct egress_event *out)
 {
     struct message message;
     struct egress_event event;
-    if (channel_expect(channel, PROXY_EVENT, &message) < 0)
+    if (channel_receive(channel, &message) < 0)
         return -1;
     message_close_fds(&message);
-    if (message_body(&message, &event, sizeof event) < 0 || !is_sound(&event)) {
+    if (message.type == PROXY_TRAFFIC)
+        return 0;
+    if (message.type != PROXY_EVENT || message_body(&message, &event, sizeof event) < 0 ||
+        !is_sound(&event)) {
         errno = EPROTO;
-        return fail("the egress proxy sent a malformed report");
+        return fail("the proxy sent a malformed report");
     }
     *out = event;
-    return 0;
+    return 1;
 }

@@ -6,6 +6,12 @@
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/clock.h"
+#include "base/units.h"
+
+enum {
+    TRAFFIC_NEWS_MS = 200
+};
 
 struct cap {
     const char *key;
@@ -18,12 +24,17 @@ static TAILQ_HEAD(, entry) entries = TAILQ_HEAD_INITIALIZER(entries);
 static struct cap caps[2];
 static bool slot_taken[EGRESS_SLOTS + 1];
 static int supervisor;
+static bool inbound;
+static uint64_t traffic_news_due_ms;
 
-void meter_begin(int channel, const struct egress_settings *settings)
+void meter_begin(int channel, const struct egress_setup *setup)
 {
+    const struct egress_settings *settings = setup->settings;
     supervisor = channel;
-    caps[SENT] = (struct cap){"max_sent", settings->max_sent, false};
-    caps[RECEIVED] = (struct cap){"max_received", settings->max_received, false};
+    inbound = setup->role == ROLE_INBOUND;
+    caps[SENT] = (struct cap){"max_sent", inbound ? UNLIMITED : settings->max_sent, false};
+    caps[RECEIVED] =
+        (struct cap){"max_received", inbound ? UNLIMITED : settings->max_received, false};
 }
 
 /* Traffic that cannot be logged must not flow. */
@@ -39,7 +50,7 @@ void meter_end(void)
     pthread_mutex_lock(&lock);
     for (struct entry *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, link)) {
         struct egress_event *event = &entry->event;
-        if (!event->address[0]) /* it has not passed the checks */
+        if (!inbound && !event->address[0]) /* it has not passed the checks */
             snprintf(event->refusal, sizeof event->refusal, "the sandbox ended first");
         report(entry, false);
     }
@@ -94,9 +105,17 @@ int meter_check_caps(void)
     return result;
 }
 
+static void tell_of_traffic(void)
+{
+    uint64_t now = clock_monotonic_ms();
+    if (now >= traffic_news_due_ms && channel_say(supervisor, PROXY_TRAFFIC) == 0)
+        traffic_news_due_ms = now + TRAFFIC_NEWS_MS;
+}
+
 int meter_charge(struct entry *entry, enum direction direction, size_t size)
 {
     struct cap *cap = &caps[direction];
+    bool by_workload = (direction == SENT) != inbound;
     if (!size)
         return 0;
     pthread_mutex_lock(&lock);
@@ -105,7 +124,9 @@ int meter_charge(struct entry *entry, enum direction direction, size_t size)
     if (result == 0)
         cap->left -= size;
     if (result == 0 && entry)
-        *(direction == SENT ? &entry->event.sent : &entry->event.received) += size;
+        *(by_workload ? &entry->event.sent : &entry->event.received) += size;
+    if (inbound)
+        tell_of_traffic();
     pthread_mutex_unlock(&lock);
     return result;
 }

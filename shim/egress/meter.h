@@ -11,11 +11,13 @@
 
 enum proxy_message {
     PROXY_UNPRIVILEGED = 1, /* proxy to its helper */
-    PROXY_LISTENER,         /* helper to proxy, with the socket */
+    PROXY_LISTENER,         /* helper or supervisor to proxy, with the socket */
     PROXY_READY,            /* proxy to supervisor, and after it: */
     PROXY_EVENT,            /* a struct egress_event */
+    PROXY_TRAFFIC,          /* an inbound connection is carrying bytes */
 };
 
+/* As the client sees it. */
 enum direction {
     SENT,
     RECEIVED,
@@ -28,7 +30,7 @@ struct entry {
     TAILQ_ENTRY(entry) link;
 };
 
-void meter_begin(int channel, const struct egress_settings *settings);
+void meter_begin(int channel, const struct egress_setup *setup);
 /* Reports the open entries and ends the process. */
 _Noreturn void meter_end(void);
 

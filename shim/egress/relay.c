@@ -36,6 +36,13 @@ ssize_t receive_by(int fd, struct buffer *out, uint64_t due_ms)
     return receive(fd, out);
 }
 
+void reset_on_close(int socket)
+{
+    static const struct linger at_once = {.l_onoff = 1};
+    if (socket >= 0)
+        setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 static int fill_tunnel(struct flow *flow)
 {
     ssize_t size = receive(flow->from, flow->pending);
@@ -131,13 +138,27 @@ int relay_run(struct relay *relay)
     if (meter_charge(relay->entry, SENT, up.pending->size) < 0)
         return -1;
 
+    int sandbox_end = relay->sandbox_end ? *relay->sandbox_end : -1;
+    int idle_ms = relay->sandbox_end ? -1 : RELAY_IDLE_MINUTES * 60 * 1000;
     while (!is_done(&down) || (!request && !is_done(&up))) {
-        struct pollfd waits[] = {next_wait(&up), next_wait(&down)};
-        if (TEMP_FAILURE_RETRY(poll(waits, 2, RELAY_IDLE_MINUTES * 60 * 1000)) <= 0)
+        struct pollfd waits[] = {
+            next_wait(&up),
+            next_wait(&down),
+            {sandbox_end, POLLRDHUP, 0},
+            {is_done(&up) ? relay->client : -1, 0, 0}, /* no read would tell of its reset */
+        };
+        if (TEMP_FAILURE_RETRY(poll(waits, COUNT_OF(waits), idle_ms)) <= 0)
             return fail("the connection was idle for %d minutes", RELAY_IDLE_MINUTES);
+        if (waits[3].revents)
+            return fail("the client went away");
         if ((waits[0].revents && advance(relay, &up) < 0) ||
             (waits[1].revents && advance(relay, &down) < 0))
             return -1;
+        if (waits[2].revents) {
+            sandbox_end = -1;
+            up.ended = true;
+            buffer_resize(up.pending, 0);
+        }
     }
     return 0;
 }

@@ -41,6 +41,7 @@ int egress_settings_read(const struct json *value, void *out)
 {
     static const struct json_field fields[] = {
         FIELD("allow", read_allow, struct egress_settings, allow),
+        FIELD("inbound", port_set_read, struct egress_settings, inbound),
         FIELD("max_sent", json_read_size, struct egress_settings, max_sent),
         FIELD("max_received", json_read_size, struct egress_settings, max_received),
         {0},

@@ -10,8 +10,8 @@
 /* clang-format off */
 static const char *const plain_calls[] = {
     /* sockets */
-    "accept4", "close", "connect", "poll", "ppoll", "recvfrom", "sendmsg", "sendto", "setsockopt",
-    "shutdown",
+    "accept4", "close", "connect", "poll", "ppoll", "recvfrom", "recvmsg", "sendmsg", "sendto",
+    "setsockopt", "shutdown",
     /* the resolver */
     "fstat", "getpid", "getrandom", "getsockname", "lseek", "newfstatat", "openat", "read",
     "sendmmsg", "writev",
@@ -43,7 +43,7 @@ static void allow_socket(syscall_rules *rules, int family, int type)
     require(conditions, 2, UINT32_MAX, 0);
 }
 
-int proxy_filter_syscalls(void)
+int proxy_filter_syscalls(enum proxy_role role)
 {
     struct syscall_plan plan = {
         .allowlist = {.set = true, .default_action = FILTER_ERRNO, .default_error = {true, ENOSYS}},
@@ -52,9 +52,14 @@ int proxy_filter_syscalls(void)
     *LIST_ADD(rules) =
         (struct syscall_rule){.names = strings_from(plain_calls), .action = FILTER_ALLOW};
     allow_socket(rules, AF_INET, SOCK_STREAM);
-    allow_socket(rules, AF_INET, SOCK_DGRAM);
     allow_socket(rules, AF_INET6, SOCK_STREAM);
-    allow_socket(rules, AF_INET6, SOCK_DGRAM);
+    if (role == ROLE_INBOUND) {
+        allow_if(rules, "bind");
+        allow_if(rules, "getpeername");
+    } else {
+        allow_socket(rules, AF_INET, SOCK_DGRAM);
+        allow_socket(rules, AF_INET6, SOCK_DGRAM);
+    }
     require(allow_if(rules, "ioctl"), 1, UINT32_MAX, FIONREAD);
     require(allow_if(rules, "mmap"), 2, PROT_EXEC, 0);
     require(allow_if(rules, "mprotect"), 2, PROT_EXEC, 0);

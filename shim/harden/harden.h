@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harden/host.h"
+#include "harden/inbound.h"
 #include "inspect/code.h"
 #include "policy/policy.h"
 #include "shared/sweeper.h"
@@ -76,6 +77,7 @@ struct hardened {
         bool wanted, from_host;
         const char *resolv_conf, *hosts; /* the host's paths of these files, or NULL */
     } egress;
+    struct inbound_plan inbound;
 
     hook_list start_hooks;   /* prestart hooks that `start` runs */
     bool delegate_filters;   /* a delegate applies the allowlist */

@@ -24,7 +24,10 @@ static void seal_network(struct hardened *plan, const char *pod_path)
     struct namespace *network = &plan->spec.namespaces[NS_NETWORK];
     plan->egress.wanted = plan->request.policy->network.allow.count && !plan->caller.pod_holder;
     plan->egress.from_host = !network->wanted;
+    plan_inbound(plan);
     const char *result = plan->egress.wanted ? "loopback and the policy's proxy" : "loopback only";
+    if (inbound_is_wanted(&plan->inbound))
+        result = arena_format("%s, with inbound ports", result);
     if (plan->caller.engine == ENGINE_SANDBOX) {
         /* With no engine to wire a namespace, one is enough. */
         *network = (struct namespace){true, NULL};

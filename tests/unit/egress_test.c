@@ -63,7 +63,7 @@ static int deliver(const struct egress_event *event, size_t size)
     int result = egress_receive(ends[0], &arrived);
     close_fd(&ends[0]);
     close_fd(&ends[1]);
-    return result;
+    return result < 0 ? -1 : 0;
 }
 
 static void reports_are_checked_on_arrival(void **state)
@@ -98,7 +98,8 @@ static int abilities(bool filtered)
 {
     pid_t child = fork();
     if (child == 0) {
-        if (filtered && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || proxy_filter_syscalls() < 0))
+        if (filtered &&
+            (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || proxy_filter_syscalls(ROLE_EGRESS) < 0))
             _exit(0);
         long copy = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
         /* Not _exit, which a sanitizer extends with calls of its own. */
