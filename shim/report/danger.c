@@ -43,6 +43,8 @@ const char *danger_of(enum need_kind kind, const char *name)
         return "the code can send that host anything it can read";
     case NEED_MOUNT:
         return "such a path can give away the host's secrets, or control of it";
+    case NEED_SCRATCH:
+        return "the code can change the image's files there, for as long as its container lasts";
     case NEED_HOOK:
         return "a hook runs on the host as root, outside the sandbox";
     case NEED_RULE:

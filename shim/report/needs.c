@@ -17,9 +17,11 @@ enum {
     EXECS_REMEMBERED = 64,
 };
 
-const char *const need_sections[NEED_NOTHING] = {
-    [NEED_SYSCALL] = "syscalls", [NEED_DESTINATION] = "network", [NEED_MOUNT] = "mounts",
-    [NEED_HOOK] = "hooks",       [NEED_RULE] = "rules",          [NEED_LIMIT] = "limits",
+const struct need_key need_keys[NEED_NOTHING] = {
+    [NEED_SYSCALL] = {"syscalls", "allow"}, [NEED_DESTINATION] = {"network", "allow"},
+    [NEED_MOUNT] = {"mounts", "allow"},     [NEED_SCRATCH] = {"mounts", "scratch"},
+    [NEED_HOOK] = {"hooks", "allow"},       [NEED_RULE] = {"rules", NULL},
+    [NEED_LIMIT] = {"limits", NULL},
 };
 
 /* Outside the arena, which is released after each record. */
@@ -30,7 +32,7 @@ struct finding {
 
 struct run {
     struct buffer findings;
-    bool overflowed, created;
+    bool overflowed, created, failed;
     uint64_t limits[LIMIT_COUNT];                        /* 0 where unknown */
     uint64_t exec_limits[EXECS_REMEMBERED][LIMIT_COUNT]; /* by the exec's number */
     struct bounds raised[LIMIT_COUNT];
@@ -63,8 +65,8 @@ static bool policy_accepts(enum need_kind kind, const char *name)
     struct json_writer writer;
     json_begin(&writer, &text, false);
     json_open_object(&writer, NULL);
-    json_open_object(&writer, need_sections[kind]);
-    json_put_strings(&writer, "allow", STRINGS(name));
+    json_open_object(&writer, need_keys[kind].section);
+    json_put_strings(&writer, need_keys[kind].list, STRINGS(name));
     json_close_object(&writer);
     json_close_object(&writer);
     json_end(&writer);
@@ -77,12 +79,13 @@ static bool policy_accepts(enum need_kind kind, const char *name)
 static void need_allowed(struct study *study, enum need_kind kind, strings allowed,
                          const char *name, const char *why)
 {
+    const char *key = arena_format("%s.%s", need_keys[kind].section, need_keys[kind].list);
     if (!policy_accepts(kind, name))
         add_finding(&study->run, NEED_NOTHING, name,
-                    arena_format("%s, and %s.allow cannot name it", why, need_sections[kind]));
+                    arena_format("%s, and %s cannot name it", why, key));
     else if (strings_contain(allowed, name))
         add_finding(&study->run, NEED_NOTHING, name,
-                    arena_format("%s, but %s.allow has it now", why, need_sections[kind]));
+                    arena_format("%s, but %s has it now", why, key));
     else
         add_finding(&study->run, kind, name, why);
 }
@@ -198,6 +201,20 @@ static void raise_limit(struct study *study, size_t limit, uint64_t had)
                 arena_format("%s; twice that is a guess", reached));
 }
 
+static void study_failed_write(struct study *study, const struct json *record)
+{
+    const struct json *write = json_get(record, "failed_write");
+    const char *scratch = json_get_text(write, "scratch");
+    const char *place = json_get_text(write, "place");
+    const char *message = json_get_text(record, "message");
+    if (scratch)
+        need_allowed(study, NEED_SCRATCH, study->policy->mounts.scratch, scratch,
+                     "a write there failed");
+    else if (write)
+        add_finding(&study->run, NEED_NOTHING, place ? place : "a write",
+                    message ? message : "it failed");
+}
+
 static void study_exit(struct study *study, const struct json *record, const uint64_t *limits)
 {
     const char *name = json_get_text(record, "limit");
@@ -215,6 +232,11 @@ static void study_exit(struct study *study, const struct json *record, const uin
     }
     if (!known)
         add_finding(&study->run, NEED_NOTHING, name, message ? message : "it ended the run");
+    study_failed_write(study, record);
+    study->run.failed |= json_get_number(record, "exit_code") && !text_equal(reason, "killed");
+    /* The last line names only what the sandbox did, so one with no finding is a finding. */
+    if (message && !study->run.findings.size)
+        add_finding(&study->run, NEED_NOTHING, "the last line", message);
 }
 
 static enum visited study_record(void *context, const struct record *record)
@@ -264,6 +286,7 @@ int needs_find(const struct policy *policy, const char *id, struct needs *out)
         *LIST_ADD(&out->list) =
             (struct need){NEED_NOTHING, "the rest",
                           arena_format("only the first %d are listed", MAX_NEEDS), NULL};
+    out->failed = study.run.failed;
     memcpy(out->raised, study.run.raised, sizeof out->raised);
     buffer_free(&study.run.findings);
     return result;

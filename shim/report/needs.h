@@ -4,19 +4,19 @@
 #include "policy/policy.h"
 
 enum need_kind {
-    NEED_SYSCALL, /* these four add to a section's `allow` list */
+    NEED_SYSCALL, /* these add to a list; those of one section stand together */
     NEED_DESTINATION,
     NEED_MOUNT,
+    NEED_SCRATCH,
     NEED_HOOK,
     NEED_RULE,    /* lower its action to "flag" */
     NEED_LIMIT,   /* raise it as `raised` says */
     NEED_NOTHING, /* no overlay would help; `why` says what might */
 };
 
-enum {
-    NEED_LISTS = NEED_RULE
-};
-extern const char *const need_sections[NEED_NOTHING];
+extern const struct need_key {
+    const char *section, *list;
+} need_keys[NEED_NOTHING];
 
 struct need {
     enum need_kind kind;
@@ -26,6 +26,7 @@ struct need {
 
 struct needs {
     const char *id;
+    bool failed; /* the run, or one of its execs */
     LIST(struct need) list;
     struct bounds raised[LIMIT_COUNT]; /* 0 where it stays */
 };

@@ -21,7 +21,7 @@ static void put_limit(struct json_writer *writer, const struct needs *needs, con
 
 static void put_need(struct json_writer *writer, const struct needs *needs, const struct need *need)
 {
-    if ((int)need->kind < NEED_LISTS) {
+    if (need_keys[need->kind].list) {
         json_put_text(writer, NULL, need->name);
         return;
     }
@@ -33,33 +33,39 @@ static void put_need(struct json_writer *writer, const struct needs *needs, cons
     json_close_object(writer);
 }
 
-static void put_section(struct json_writer *writer, const struct needs *needs, enum need_kind kind)
+/* `section` is the one that is open, or NULL. */
+static void put_kind(struct json_writer *writer, const struct needs *needs, enum need_kind kind,
+                     const char **section)
 {
-    bool is_list = (int)kind < NEED_LISTS;
+    const struct need_key *key = &need_keys[kind];
     bool opened = false;
     EACH(need, needs->list) {
         if (need->kind != kind)
             continue;
-        if (!opened)
-            json_open_object(writer, need_sections[kind]);
-        if (!opened && is_list)
-            json_open_array(writer, "allow");
+        if (*section && !text_equal(*section, key->section))
+            json_close_object(writer);
+        if (!text_equal(*section, key->section))
+            json_open_object(writer, key->section);
+        *section = key->section;
+        if (!opened && key->list)
+            json_open_array(writer, key->list);
         opened = true;
         put_need(writer, needs, need);
     }
-    if (opened && is_list)
+    if (opened && key->list)
         json_close_array(writer);
-    if (opened)
-        json_close_object(writer);
 }
 
 static void put_overlay(struct json_writer *writer, const char *key, const struct policy *policy,
                         const struct needs *needs)
 {
+    const char *section = NULL;
     json_open_object(writer, key);
     json_put_text(writer, "extends", policy->name);
     for (enum need_kind kind = 0; kind < NEED_NOTHING; kind++)
-        put_section(writer, needs, kind);
+        put_kind(writer, needs, kind, &section);
+    if (section)
+        json_close_object(writer);
     json_close_object(writer);
 }
 
@@ -67,8 +73,8 @@ static const char *key_of(const struct need *need)
 {
     if (need->kind == NEED_NOTHING)
         return NULL;
-    return arena_format("%s%s", need_sections[need->kind],
-                        (int)need->kind < NEED_LISTS ? ".allow" : "");
+    const struct need_key *key = &need_keys[need->kind];
+    return key->list ? arena_format("%s.%s", key->section, key->list) : key->section;
 }
 
 static void put_remarks(struct json_writer *writer, const struct needs *needs, bool lifted)
@@ -97,10 +103,16 @@ static void print_comment(const char *text)
 
 static void print_comments(const struct needs *needs)
 {
-    print_comment(arena_format(needs->list.count
-                                   ? "What run %s needed. Its code chose these: read each one."
-                                   : "The policy did not stop run %s.",
-                               short_id(needs->id)));
+    const char *id = short_id(needs->id);
+    if (needs->list.count)
+        print_comment(arena_format("What run %s needed. Its code chose these: read each one.", id));
+    else if (needs->failed)
+        print_comment(arena_format("Run %s failed, and the log shows no cause. A program can hide "
+                                   "that it needed root or a read-only place; `agentsbx audit show "
+                                   "%s` lists what the policy changed.",
+                                   id, id));
+    else
+        print_comment(arena_format("The policy did not stop run %s.", id));
     EACH(need, needs->list) {
         const char *key = key_of(need);
         print_comment(arena_format("%s %s: %s", key ? key : "Not lifted:", need->name, need->why));

@@ -94,6 +94,17 @@ static void put_input(struct json_writer *json, struct run *run)
     json_close_object(json);
 }
 
+static void put_failed_write(struct json_writer *json, const struct failed_write *write)
+{
+    if (!write->error)
+        return;
+    json_open_object(json, "failed_write");
+    json_put_text(json, "error", write->error);
+    json_put_text(json, "place", write->place);
+    json_put_text(json, "scratch", write->scratch);
+    json_close_object(json);
+}
+
 void journal_exit(struct run *run)
 {
     const struct outcome *outcome = &run->outcome;
@@ -111,6 +122,7 @@ void journal_exit(struct run *run)
     json_put_number(json, "stderr_bytes", outcome->stderr_bytes);
     if (run->refused_forks)
         json_put_number(json, "refused_forks", run->refused_forks);
+    put_failed_write(json, &run->failed_write);
     put_input(json, run);
     if (run->policy->audit.output_tail)
         json_put_bytes(json, "output_tail", run->tail.data, run->tail.size);

@@ -3,6 +3,7 @@
 
 #include "base/digest.h"
 #include "base/loop.h"
+#include "harden/writes.h"
 #include "state/control.h"
 #include "supervise/loan.h"
 #include "supervise/supervisor.h"
@@ -23,6 +24,7 @@ struct output {
     uint64_t bytes; /* as the workload wrote them, up to the limit */
     uint64_t read_at_exit;
     char last_byte;
+    struct buffer recent; /* its end, which is read only after a failure */
 };
 
 struct input {
@@ -88,6 +90,7 @@ struct run {
     uint64_t kill_signals; /* a bit for each that a caller sent */
     struct exit_report exit;
     struct stop stop;
+    struct failed_write failed_write;
     struct outcome outcome;
 };
 

@@ -10,8 +10,20 @@
 #include "supervise/run.h"
 
 enum {
-    MOST_A_PIPE_HOLDS = 1 << 20
+    MOST_A_PIPE_HOLDS = 1 << 20,
+    RECENT_BYTES = 16 << 10,
 };
+
+/* Keeps at least the last RECENT_BYTES, and copies no more than that of one read. */
+static void keep_recent(struct buffer *recent, const char *data, size_t size)
+{
+    size_t kept = size < RECENT_BYTES ? size : RECENT_BYTES;
+    if (kept == RECENT_BYTES)
+        buffer_resize(recent, 0);
+    else if (recent->size > 2 * (size_t)RECENT_BYTES)
+        buffer_drop_front(recent, recent->size - RECENT_BYTES);
+    buffer_add(recent, data + size - kept, kept);
+}
 
 static void keep_tail(struct run *run, struct output *output, const char *data, size_t size)
 {
@@ -55,8 +67,10 @@ static void take_output(void *owner, struct relay *relay, const char *data, size
     output->bytes += kept;
     if (kept || !size)
         pass_on(run, output, data, kept);
-    if (kept)
+    if (kept) {
         keep_tail(run, output, data, kept);
+        keep_recent(&output->recent, data, kept);
+    }
     if (kept < size && !text_equal(run->stop.reason, "output"))
         run_stop(run, "output", "output",
                  "stopped at the output limit of %s; the rest was not shown", format_size(limit));

@@ -42,6 +42,15 @@ static strings list_blocked(const struct tally *tally, const char *kind, struct 
     return names;
 }
 
+/* The kernel tells no one of a write that fails, but programs say so themselves. */
+static void find_failed_write(struct run *run)
+{
+    complaint_list complaints = {0};
+    complaints_find(run->err.recent.data, run->err.recent.size, &complaints);
+    complaints_find(run->out.recent.data, run->out.recent.size, &complaints);
+    run->failed_write = explain_failed_write(run->plan, run->process, complaints);
+}
+
 static strings find_obstacles(struct run *run, bool memory_ran_out)
 {
     AUTO_BUFFER struct buffer lines = {0};
@@ -59,6 +68,11 @@ static strings find_obstacles(struct run *run, bool memory_ran_out)
                     run->plan->egress.wanted
                         ? "the sandbox has no network except through the proxy in HTTPS_PROXY"
                         : "the sandbox has no network");
+    }
+    const struct failed_write *write = &run->failed_write;
+    if (write->error) {
+        buffer_format(&lines, "1 write %s\n", write->error);
+        strings_add(&found, write->explanation);
     }
     if (run->refused_forks)
         strings_add(&found, arena_format("the limit of %s processes and threads was reached",
@@ -137,8 +151,10 @@ void verdict_decide(struct run *run)
     run->refused_forks =
         refused_forks > run->refused_forks_base ? refused_forks - run->refused_forks_base : 0;
     measure(run);
-    strings obstacles = find_obstacles(run, memory_ran_out);
     bool killed = with_sandbox || ended_by_caller(run, code);
+    if (code && !killed && !run->stop.reason && run->policy->harden)
+        find_failed_write(run);
+    strings obstacles = find_obstacles(run, memory_ran_out);
     if (run->policy->harden || memory_ran_out)
         blame_kernel_limit(run, code, killed ? 0 : signal, memory_ran_out);
 

@@ -110,6 +110,25 @@ static void only_the_latest_run_of_an_id_counts(void **state)
     assert_holds(printed, "did not stop");
 }
 
+static void a_failure_is_never_said_to_be_none_of_the_policys_doing(void **state)
+{
+    (void)state;
+    log_record("a", "create", "");
+    log_record("a", "exit", "'exit_code':1,'reason':'exited'");
+    suggested();
+    assert_holds(printed, "the log shows no cause");
+    log_record("a", "exit", "'exit_code':1,'reason':'exited','message':'cannot map ids'");
+    suggested();
+    assert_holds(printed, "cannot map ids");
+    log_record("a", "refused", "'needs':{'key':'mounts.allow','value':'/etc/ssl'}");
+    log_record("a", "exit", "'exit_code':1,'failed_write':{'error':'EROFS','scratch':'/opt'}");
+    log_record("a", "exit", "'exit_code':1,'failed_write':{'error':'EROFS','scratch':'opt'}");
+    struct policy policy = suggested();
+    assert_string_equal(strings_join(policy.mounts.allow, " "), "/etc/ssl");
+    assert_string_equal(strings_join(policy.mounts.scratch, " "), "/opt");
+    assert_holds(printed, "mounts.scratch cannot name it");
+}
+
 static void logged_text_stays_inside_its_comment_or_string(void **state)
 {
     (void)state;
@@ -134,6 +153,7 @@ int main(void)
         TEST(limits_are_doubled_and_ceilings_move_only_if_they_must),
         TEST(a_limit_that_the_caller_chose_is_left_to_the_caller),
         TEST(only_the_latest_run_of_an_id_counts),
+        TEST(a_failure_is_never_said_to_be_none_of_the_policys_doing),
         TEST(logged_text_stays_inside_its_comment_or_string),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
