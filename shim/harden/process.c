@@ -64,6 +64,14 @@ static strings added_variables(const struct hardened *plan, const struct process
         if (!env_get(process->env, pools[i]))
             strings_add(&added, arena_format("%s=%s", pools[i], format_count(threads)));
 
+    /* AddressSanitizer's leak check needs ptrace, and without it ends the program before its output
+     * is flushed. A caller who asks for the check gets that failure. */
+    const char *sanitizer = env_get(process->env, "ASAN_OPTIONS");
+    if (!policy_allows_call(plan->request.policy, "ptrace") &&
+        !(sanitizer && strstr(sanitizer, "detect_leaks=")))
+        strings_add(&added, arena_format("ASAN_OPTIONS=detect_leaks=0%s%s", sanitizer ? ":" : "",
+                                         sanitizer ? sanitizer : ""));
+
     /* git refuses a repository of another user's, which the image's would not have been to root. */
     if (was_root && plan->spec.root.path && !env_get(process->env, "GIT_CONFIG_COUNT"))
         strings_extend(&added, STRINGS("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory",

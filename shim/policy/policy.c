@@ -278,3 +278,9 @@ int policy_check(const struct policy *policy)
             return fail("rules.%s: no system call is named \"%s\"", rule->name, rule->syscall);
     return rules_check(policy->rules) < 0 ? -1 : masks_check(policy->masks);
 }
+
+bool policy_allows_call(const struct policy *policy, const char *name)
+{
+    return strings_contain(policy->syscalls.allow, name) &&
+           !strings_contain(policy->syscalls.deny, name);
+}

@@ -105,3 +105,6 @@ int policy_check(const struct policy *policy);
 
 /* The text of a built-in policy, or NULL. */
 const char *policy_builtin(const char *name);
+
+/* Whether syscalls.allow has it and syscalls.deny does not. */
+bool policy_allows_call(const struct policy *policy, const char *name);

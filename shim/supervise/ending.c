@@ -11,6 +11,7 @@
 enum {
     EMPTYING_POLL_MS = 2,
     STALLED_OUTPUT_MS = 1000, /* how long a stopped run waits for a reader that takes nothing */
+    TRACED_MS = 5000,         /* and how long a stopped exec waits for a debugger to let go */
 };
 
 void ending_begin(struct run *run, struct exit_report report)
@@ -120,13 +121,27 @@ void ending_unstarted(struct run *run, int exit_code)
     let_go(run);
 }
 
+/* A debugger elsewhere in the sandbox can hold a killed process for ever, so then all must go. */
+static void end_debuggers(struct run *run)
+{
+    const struct state *state = &run->sandbox->state;
+    struct arena_mark mark = arena_mark();
+    if (!run_is_main(run) && policy_allows_call(run->policy, "ptrace") &&
+        !cgroup_is_frozen(&state->cgroups))
+        cgroup_signal(&state->cgroups, SIGKILL, state->init.pid);
+    arena_release(mark);
+}
+
 /* A run that was stopped does not wait for ever on output that no one reads. */
 void ending_tick(void *owner, short events)
 {
     struct run *run = owner;
     (void)events;
     uint64_t progress = run->out.relay.written_bytes + run->err.relay.written_bytes + 1;
-    if (run->phase == PHASE_EMPTYING)
+    if (run->phase == PHASE_RUNNING ||
+        (run->phase == PHASE_EMPTYING && clock_monotonic_ms() > run->exited_ms + TRACED_MS))
+        end_debuggers(run);
+    if (run->phase <= PHASE_EMPTYING)
         return;
     if (progress == run->drain_progress)
         streams_discard(run);
@@ -144,6 +159,8 @@ static bool output_is_out(struct run *run)
 
 void ending_advance(struct run *run)
 {
+    if (run->phase == PHASE_RUNNING && run->stop.reason && !run->ending.due_ms)
+        run->ending.due_ms = clock_monotonic_ms() + TRACED_MS;
     if (run->phase == PHASE_EMPTYING) {
         run->ending.due_ms = is_empty(run) ? 0 : clock_monotonic_ms() + EMPTYING_POLL_MS;
         if (run->ending.due_ms)

@@ -5,6 +5,7 @@ cat >overflow.c <<'END'
 int main(int count, char **words) { return ((char *)malloc(2))[count]; }
 END
 gcc -fsanitize=address -o overflow overflow.c
-# The leak check would need ptrace.
-export ASAN_OPTIONS=detect_leaks=0
 ./overflow too-far 2>&1 | grep -o 'AddressSanitizer: [a-z-]*'
+printf '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n' >hello.c
+gcc -fsanitize=address -o hello hello.c
+./hello
