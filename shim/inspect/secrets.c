@@ -78,10 +78,11 @@ static struct name read_name(const char *text, size_t size)
     return name;
 }
 
-/* PWD=/home/ann is the working directory, and PWD=x in a connection string is a password. */
-static bool is_working_directory(const char *name)
+/* These only sound secret: the working directory, and the names of git's settings. PWD=x in a
+ * connection string is a password. */
+static bool is_plain_setting(const char *name)
 {
-    return text_after(name, "PWD=/");
+    return text_after(name, "PWD=/") || text_after(name, "GIT_CONFIG_KEY_");
 }
 
 /* A signature is a secret where it lets the bearer of a URL in, and so is a bare key or code. */
@@ -124,7 +125,7 @@ static const char *find_named_secret(const char *text)
         bool file = start > text && start[-1] == '/' && *at != '=' && (*at == ' ' || at[1] == ' ');
         bool secret = *at == ' ' ? size && announces_secret(start, size)
                                  : name.secret || is_secret_parameter(text, start, &name);
-        if (secret && !file && !is_working_directory(start))
+        if (secret && !file && !is_plain_setting(start))
             return at + 1 + strspn(at + 1, " ");
     }
     return NULL;
@@ -221,6 +222,6 @@ bool secrets_in_variable(const char *entry)
 {
     const char *value = strchr(entry, '=') + 1;
     const char *end;
-    return (read_name(entry, (size_t)(value - 1 - entry)).secret && !is_working_directory(entry)) ||
+    return (read_name(entry, (size_t)(value - 1 - entry)).secret && !is_plain_setting(entry)) ||
            find_url_credentials(value, &end) || (strpbrk(value, ";?") && find_named_secret(value));
 }

@@ -200,7 +200,7 @@ static void credentials_are_told_from_settings(void **state)
                              "BLOB=https://h/?sig=x");
     strings plain = STRINGS("PATH=/bin", "PWD=/w", "MAX_TOKENS=5", "TOKENIZERS_PARALLELISM=false",
                             "PASSWORD_FILE=/p", "GH_TOKEN=", "URL=http://h:80/", "AUTHOR=x", "X",
-                            "OLDPWD=/w", "STOP_SIG=TERM");
+                            "OLDPWD=/w", "GIT_CONFIG_KEY_0=user.name", "STOP_SIG=TERM");
     EACH(entry, secret)
         assert_true(env_is_credential(*entry, defaults()));
     EACH(entry, plain)
