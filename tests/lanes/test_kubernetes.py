@@ -31,8 +31,29 @@ VOLUMES = [
 ]
 MOUNTS = {"volumeMounts": [{"name": v["name"], "mountPath": f"/{v['name']}"} for v in VOLUMES]}
 READY_PROBE = {"exec": {"command": ["test", "-e", "/scratch/ready"]}, "periodSeconds": 1}
+# The kubelet fills this as it does for EKS Pod Identity.
+IDENTITY = {"serviceAccountToken": {"path": "aws/identity", "audience": "example"}}
+IDENTITY_VOLUMES = [
+    {"name": "identity", "projected": {"sources": [IDENTITY]}},
+    {"name": "settings", "projected": {"sources": [{"configMap": {"name": "settings"}}]}},
+]
+IDENTITY_MOUNTS = [
+    {"name": "identity", "mountPath": "/whole"},
+    {"name": "identity", "mountPath": "/part", "subPath": "aws/identity"},
+    {"name": "settings", "mountPath": "/colour", "subPath": "colour"},
+]
+LIST_FILES = container("find /whole/aws/ /part /colour -type f -size +0 2>/dev/null; echo end")
 
 RESOURCES = [
+    *(
+        pod(
+            name,
+            {**LIST_FILES, "volumeMounts": IDENTITY_MOUNTS},
+            volumes=IDENTITY_VOLUMES,
+            **runtime,
+        )
+        for name, runtime in (("identity", {}), ("identity-control", {"runtimeClassName": None}))
+    ),
     resource("ConfigMap", "settings", data={"colour": "green"}),
     resource("Secret", "secret", stringData={"word": "swordfish"}),
     pod("control", container(PROBE, **PRIVILEGED), runtimeClassName=None),
@@ -95,6 +116,12 @@ def test_host_namespace_is_withheld(probed, kind):
 def test_service_account_token_is_left_out(cluster):
     assert cluster.exec("control", "probe", "read", TOKEN).stdout == "ok\n"
     assert cluster.exec("plain", "probe", "read", TOKEN).stdout == "ENOENT\n"
+
+
+def test_a_projected_token_is_left_out_under_any_name(cluster):
+    files = ["/whole/aws/identity", "/part", "/colour", "end"]
+    assert cluster.logs("identity-control", 4).split() == files
+    assert cluster.logs("identity", 2).split() == files[2:]
 
 
 def test_example_job(cluster):
