@@ -76,6 +76,9 @@ bool cgroup_is_frozen(const struct cgroups *cgroups);
 
 /* Each is 0 where the kernel does not tell. */
 uint64_t cgroup_cpu_ns(const struct cgroups *cgroups);
+/* The same in two steps, for a process that will lose sight of the folders. Opening may give -1. */
+int cgroup_cpu_open(const struct cgroups *cgroups);
+uint64_t cgroup_cpu_read_ns(int counter);
 uint64_t cgroup_memory_peak(const struct cgroups *cgroups);
 uint64_t cgroup_oom_kills(const struct cgroups *cgroups);
 uint64_t cgroup_refused_forks(const struct cgroups *cgroups);

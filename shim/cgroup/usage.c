@@ -1,6 +1,7 @@
 /* A group's counters. Safe from any thread. */
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -17,11 +18,26 @@ static uint64_t counter(const struct cgroups *cgroups, const char *controller, c
     return folder_number(cgroups->unified, file, key);
 }
 
-uint64_t cgroup_cpu_ns(const struct cgroups *cgroups)
+int cgroup_cpu_open(const struct cgroups *cgroups)
 {
     const char *accounts = folder_v1(cgroups, "cpuacct");
-    return accounts ? folder_number(accounts, "cpuacct.usage", NULL)
-                    : folder_number(cgroups->unified, "cpu.stat", "usage_usec") * 1000;
+    return accounts ? cgroup_folder_open(accounts, "cpuacct.usage", O_RDONLY)
+                    : cgroup_folder_open(cgroups->unified, "cpu.stat", O_RDONLY);
+}
+
+uint64_t cgroup_cpu_read_ns(int counter)
+{
+    char text[64] = "";
+    if (counter < 0 || pread(counter, text, sizeof text - 1, 0) < 0)
+        return 0;
+    const char *microseconds = text_after(text, "usage_usec "); /* v2's first line */
+    return microseconds ? strtoull(microseconds, NULL, 10) * 1000 : strtoull(text, NULL, 10);
+}
+
+uint64_t cgroup_cpu_ns(const struct cgroups *cgroups)
+{
+    AUTO_CLOSE int counter = cgroup_cpu_open(cgroups);
+    return cgroup_cpu_read_ns(counter);
 }
 
 uint64_t cgroup_memory_peak(const struct cgroups *cgroups)

@@ -159,8 +159,21 @@ bool allowlist_covers(allowlist rules, const struct destination *destination)
     return false;
 }
 
-bool allowlist_may_dial(allowlist rules, const struct in6_addr *address, uint16_t port)
+bool allowlist_has_address(allowlist rules, const struct in6_addr *address, uint16_t port)
 {
     struct destination literal = {.is_address = true, .address = *address, .port = port};
-    return !address_kind(address) || allowlist_covers(rules, &literal);
+    return allowlist_covers(rules, &literal);
+}
+
+bool allowlist_has_addresses(allowlist rules, uint16_t port)
+{
+    EACH(rule, rules)
+        if (rule->destination.is_address && rule->destination.port == port)
+            return true;
+    return false;
+}
+
+bool allowlist_may_dial(allowlist rules, const struct in6_addr *address, uint16_t port)
+{
+    return !address_kind(address) || allowlist_has_address(rules, address, port);
 }

@@ -16,6 +16,9 @@ int allowlist_parse(strings rules, allowlist *out);
 
 /* Whether a rule covers the name or address that a client asked for. */
 bool allowlist_covers(allowlist rules, const struct destination *destination);
+/* Whether a rule covers this address, or any address at all, on the port. */
+bool allowlist_has_address(allowlist rules, const struct in6_addr *address, uint16_t port);
+bool allowlist_has_addresses(allowlist rules, uint16_t port);
 /* Whether a covered name may lead to this address: it is public, or a rule covers it too. */
 bool allowlist_may_dial(allowlist rules, const struct in6_addr *address, uint16_t port);
 

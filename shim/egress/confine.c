@@ -23,10 +23,11 @@
 #include "egress/syscalls.h"
 #include "kernel/creds.h"
 
+/* Above every id that a user or a sandbox is given, and that Docker and Kubernetes accept. */
+#define FIRST_ID 0x80000000U
+
 enum {
-    /* Above the ranges that are given to users and to containers. */
-    FIRST_ID = 0x7e000000,
-    ID_COUNT = 1 << 24,
+    PID_BITS = 22,
     ID_IN_SMALL_NAMESPACE = 65533,
     MAX_DATA_BYTES = 768 << 20,
     MAX_DESCRIPTORS = 4 * SERVER_MAX_CLIENTS,
@@ -36,11 +37,13 @@ enum {
 static const char *const process_names[] = {
     [ROLE_EGRESS] = "agentsbx-proxy",
     [ROLE_INBOUND] = "agentsbx-ports",
+    [ROLE_RESOLVER] = "agentsbx-names",
 };
 
 static int leave_supervisor(const struct egress_setup *setup, int channel)
 {
-    int keep[] = {channel, setup->sealed_network, setup->outer_network};
+    int keep[] = {channel, setup->sealed_network, setup->outer_network, setup->resolver,
+                  setup->cpu_counter};
     sigset_t all;
     sigfillset(&all);
     if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0)
@@ -124,13 +127,16 @@ static int set_limit(int resource, rlim_t most)
     return setrlimit(resource, &limit) < 0 ? fail_errno("set a resource limit") : 0;
 }
 
-/* A caller may run its workload under any id, so the proxy's is one that it cannot guess. */
+/*
+ * The kernel counts threads and descriptors in flight by user, so each proxy is a user of its own:
+ * the id holds its pid. The random part sets it apart from those of other PID namespaces.
+ */
 static int become_stranger(void)
 {
-    uint32_t id;
-    if (getrandom(&id, sizeof id, 0) != sizeof id)
+    uint8_t random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
         return fail_errno("choose a user id");
-    id = FIRST_ID + id % ID_COUNT;
+    uint32_t id = FIRST_ID | (uint32_t)random << PID_BITS | (uint32_t)getpid();
     if (setegid(id) < 0) /* not mapped: the runtime itself is in a user namespace */
         return creds_become(ID_IN_SMALL_NAMESPACE, ID_IN_SMALL_NAMESPACE);
     return set_limit(RLIMIT_NPROC, MAX_THREADS) < 0 ? -1 : creds_become(id, id);
@@ -189,7 +195,7 @@ int proxy_confine(const struct egress_setup *setup, int channel, int *listener)
         return fail_errno("make a mount namespace");
     if (drop_all_with_helper(setup, is_root, listener) < 0)
         return -1;
-    int keep[] = {channel, *listener};
+    int keep[] = {channel, *listener, setup->resolver, setup->cpu_counter};
     if (close_others(3, keep, COUNT_OF(keep)) < 0 || set_up_resolver(setup) < 0)
         return -1;
     return proxy_filter_syscalls(setup->role);

@@ -3,5 +3,8 @@
 
 #include "egress/egress.h"
 
-/* Of the inherited descriptors, only `channel` stays open. The egress role gets a `listener`. */
+/*
+ * Of the inherited descriptors, only `channel`, the resolver and the CPU counter stay open. The
+ * egress role gets a `listener`.
+ */
 int proxy_confine(const struct egress_setup *setup, int channel, int *listener);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/fd.h"
+#include "egress/lookup.h"
 
 enum {
     MAX_ADDRESSES = 8,
@@ -16,28 +17,35 @@ struct addresses {
     size_t count;
 };
 
+/*
+ * The engine's answer may be the caller's choice. So it serves only for a name that the host does
+ * not know, such as a container's, and only with addresses that the workload could dial by number.
+ */
 static int resolve(allowlist rules, const struct destination *destination, struct addresses *out,
                    enum dial_failure *failure)
 {
     /* Under a *.domain rule, the names themselves can carry data out. */
     if (meter_charge(NULL, SENT, strlen(destination->host)) < 0)
         return -1;
-    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM}, *answers;
-    int error = getaddrinfo(destination->host, NULL, &wanted, &answers);
-    if (error) {
+    struct answer answer;
+    lookup_on_host(destination->host, &answer);
+    bool by_engine = answer.error && allowlist_has_addresses(rules, destination->port) &&
+                     lookup_in_engine(destination->host, &answer);
+    if (answer.error) {
         *failure = DIAL_UNREACHABLE;
-        return fail("its name could not be resolved (%s)", gai_strerror(error));
+        return fail("the host could not resolve its name (%s)", gai_strerror(answer.error));
     }
-    struct in6_addr first = address_of_socket(answers->ai_addr);
-    for (const struct addrinfo *at = answers; at && out->count < MAX_ADDRESSES; at = at->ai_next) {
-        struct in6_addr address = address_of_socket(at->ai_addr);
-        if (allowlist_may_dial(rules, &address, destination->port))
-            out->items[out->count++] = address;
+    for (size_t i = 0; i < answer.count && out->count < MAX_ADDRESSES; i++) {
+        const struct in6_addr *address = &answer.addresses[i];
+        if (by_engine ? allowlist_has_address(rules, address, destination->port)
+                      : allowlist_may_dial(rules, address, destination->port))
+            out->items[out->count++] = *address;
     }
-    freeaddrinfo(answers);
+    const char *kind = address_kind(answer.addresses);
     if (!out->count)
-        return fail("it resolves to the %s address %s, which is not in the policy's network.allow",
-                    address_kind(&first), address_format(&first).text);
+        return fail("%s to the %s address %s, which is not in the policy's network.allow",
+                    by_engine ? "only the container's own network resolves it," : "it resolves",
+                    kind ? kind : "public", address_format(answer.addresses).text);
     return 0;
 }
 
@@ -76,6 +84,23 @@ int dial_address(const struct in6_addr *from, const struct in6_addr *to, uint16_
     if (errno == EINPROGRESS)
         errno = ETIMEDOUT;
     return fail_errno("connect to %s", address_format(to).text);
+}
+
+bool dial_has_way_out(void)
+{
+    /* These are reserved for documentation, so no other route covers them. */
+    static const struct in6_addr far_away[] = {
+        {.s6_addr = {[10] = 0xff, 0xff, 198, 51, 100, 1}},
+        {.s6_addr = {0x20, 0x01, 0x0d, 0xb8, 0xff, 0xff, [15] = 1}},
+    };
+    for (size_t i = 0; i < COUNT_OF(far_away); i++) {
+        union socket_address address;
+        socklen_t size = socket_address(&far_away[i], 1, &address);
+        AUTO_CLOSE int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        if (fd >= 0 && connect(fd, &address.any, size) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* `policy suggest` must not offer a rule that opens the host itself or its cloud's credentials. */

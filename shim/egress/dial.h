@@ -15,3 +15,5 @@ int dial(allowlist rules, const struct destination *destination, struct entry *e
          enum dial_failure *failure);
 /* Checks nothing. `from` is NULL to leave the choice to the kernel. */
 int dial_address(const struct in6_addr *from, const struct in6_addr *to, uint16_t port);
+/* Whether this network has a default route. Nothing is sent. */
+bool dial_has_way_out(void);

@@ -11,7 +11,9 @@
 #include "egress/confine.h"
 #include "egress/http.h"
 #include "egress/inbound.h"
+#include "egress/lookup.h"
 #include "egress/meter.h"
+#include "egress/pace.h"
 #include "egress/server.h"
 
 /* Returns only on failure. */
@@ -25,8 +27,12 @@ static void run_proxy(const struct egress_setup *setup, int channel)
     if (proxy_confine(setup, channel, &listener) < 0 || channel_say(channel, PROXY_READY) < 0)
         return;
     meter_begin(channel, setup);
+    pace_begin(setup);
+    lookup_begin(setup->resolver);
     server_run(listener, channel,
-               setup->role == ROLE_EGRESS ? client_service(rules) : inbound_service(channel));
+               setup->role == ROLE_EGRESS    ? client_service(rules)
+               : setup->role == ROLE_INBOUND ? inbound_service(channel)
+                                             : resolver_service());
 }
 
 int egress_start(const struct egress_setup *setup)
@@ -44,8 +50,9 @@ int egress_start(const struct egress_setup *setup)
     close_fd(&ends[1]);
     if (proxy < 0)
         return fail_errno("start the proxy");
-    /* The proxy may be waiting for its reports to be read, so no send may wait for the proxy. */
-    if (channel_await(channel, PROXY_READY) == 0 && fcntl(channel, F_SETFL, O_NONBLOCK) == 0)
+    /* A proxy may be waiting for its reports to be read, so no send may wait for it. */
+    int mode = setup->role == ROLE_RESOLVER ? 0 : O_NONBLOCK;
+    if (channel_await(channel, PROXY_READY) == 0 && fcntl(channel, F_SETFL, mode) == 0)
         return take_fd(&channel);
     close_fd(&channel);
     waitpid(proxy, NULL, 0);
@@ -57,6 +64,11 @@ int egress_open_port(int channel, int socket, uint16_t port)
     if (server_listen_on_port(socket, port) < 0)
         return -1;
     return channel_send(channel, PROXY_LISTENER, NULL, 0, &socket, 1);
+}
+
+int egress_set_cpus(int channel, uint64_t millicpus)
+{
+    return channel_send(channel, PROXY_CPUS, &millicpus, sizeof millicpus, NULL, 0);
 }
 
 static bool is_printable(const char *text, size_t capacity)

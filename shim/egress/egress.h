@@ -24,8 +24,9 @@ struct sockaddr_in egress_address(const char *id);
 strings egress_environment(const char *id, const char *hostname);
 
 enum proxy_role {
-    ROLE_EGRESS,  /* listens in the sealed network and dials from the outer one */
-    ROLE_INBOUND, /* is given listeners of the outer network, and dials only in the sealed one */
+    ROLE_EGRESS,   /* listens in the sealed network and dials from the outer one */
+    ROLE_INBOUND,  /* is given listeners of the outer network, and dials only in the sealed one */
+    ROLE_RESOLVER, /* looks names up for the egress proxy, in the host's network */
 };
 
 struct egress_setup {
@@ -35,6 +36,10 @@ struct egress_setup {
     int sealed_network;              /* the workload's namespace */
     int outer_network;               /* the engine's, or -1 for the caller's own */
     const char *resolv_conf, *hosts; /* the text of those files there, or NULL */
+    int resolver;                    /* a channel to one, or -1 */
+    int cpu_counter;                 /* the sandbox's, or -1 if it has no cgroup and so no limit */
+    uint64_t millicpus;
+    unsigned proxy_count; /* those that share that limit */
 };
 
 enum {
@@ -66,6 +71,7 @@ int egress_start(const struct egress_setup *setup);
  * shutdown of the socket closes the port again.
  */
 int egress_open_port(int channel, int socket, uint16_t port);
+int egress_set_cpus(int channel, uint64_t millicpus);
 /* Returns 1 with an event, or 0 if the news is only that bytes flow. Fails when the proxy has
  * ended.
  */

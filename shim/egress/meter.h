@@ -15,6 +15,8 @@ enum proxy_message {
     PROXY_READY,            /* proxy to supervisor, and after it: */
     PROXY_EVENT,            /* a struct egress_event */
     PROXY_TRAFFIC,          /* an inbound connection is carrying bytes */
+    PROXY_CPUS,             /* supervisor to proxy: the sandbox's new limit, a uint64_t */
+    PROXY_CLIENT,           /* proxy to resolver, with a socket on which a name waits */
 };
 
 /* As the client sees it. */

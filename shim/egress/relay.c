@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "egress/pace.h"
 
 enum {
     PIECE_SIZE = 64 << 10
@@ -22,6 +23,7 @@ struct flow {
 /* Call it once the socket is readable. */
 static ssize_t receive(int fd, struct buffer *out)
 {
+    pace();
     ssize_t size = recv(fd, buffer_reserve(out, PIECE_SIZE), PIECE_SIZE, 0);
     buffer_resize(out, out->size + (size > 0 ? (size_t)size : 0));
     return size < 0 ? fail_errno("the connection broke") : size;

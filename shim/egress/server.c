@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "egress/meter.h"
+#include "egress/pace.h"
 #include "egress/relay.h"
 
 enum {
@@ -89,7 +90,8 @@ static void start_client(int socket)
 {
     if (start_thread(socket) == 0)
         return;
-    service.turn_away(socket);
+    if (service.turn_away)
+        service.turn_away(socket);
     close(socket);
 }
 
@@ -108,6 +110,7 @@ static void accept_client(struct pollfd *listener)
         *listener = waits[--wait_count];
         return;
     }
+    pace();
     int socket = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
     if (socket >= 0)
         start_client(socket);
@@ -118,10 +121,15 @@ static void accept_client(struct pollfd *listener)
 static int take_order(int channel)
 {
     struct message order;
+    uint64_t millicpus;
     if (channel_receive(channel, &order) < 0)
         return -1;
     if (order.type == PROXY_LISTENER)
         add_wait(take_fd(&order.fds[0]));
+    else if (order.type == PROXY_CLIENT && order.fds[0] >= 0)
+        start_client(take_fd(&order.fds[0]));
+    else if (order.type == PROXY_CPUS && message_body(&order, &millicpus, sizeof millicpus) == 0)
+        pace_set_limit(millicpus);
     message_close_fds(&order);
     return 0;
 }

@@ -10,7 +10,7 @@ enum {
 /* What a role does with a client. The server closes the socket afterwards. */
 struct service {
     void (*serve)(int socket);
-    void (*turn_away)(int socket); /* for the recorded failure, without waiting */
+    void (*turn_away)(int socket); /* for the recorded failure, without waiting; or NULL */
     int farewell_ms;               /* how long open connections may go on after the sandbox */
 };
 
@@ -22,4 +22,4 @@ int server_listen_on_port(int socket, uint16_t port);
  * Serves `listener`, if any, and those that arrive on the channel, until the channel is closed or
  * shut down.
  */
-_Noreturn void server_run(int listener, int channel, struct service service);
+_Noreturn void server_run(int listener, int channel, struct service chosen);

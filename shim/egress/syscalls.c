@@ -17,7 +17,7 @@ static const char *const plain_calls[] = {
     "sendmmsg", "writev",
     /* threads, memory and time */
     "brk", "clock_gettime", "exit", "exit_group", "futex", "gettimeofday", "madvise", "mremap",
-    "munmap", "restart_syscall", "rseq", "rt_sigaction", "rt_sigprocmask", "set_robust_list",
+    "munmap", "pread64", "restart_syscall", "rseq", "rt_sigaction", "rt_sigprocmask", "set_robust_list",
     NULL,
 };
 /* clang-format on */
@@ -60,6 +60,8 @@ int proxy_filter_syscalls(enum proxy_role role)
         allow_socket(rules, AF_INET, SOCK_DGRAM);
         allow_socket(rules, AF_INET6, SOCK_DGRAM);
     }
+    if (role == ROLE_EGRESS) /* such a pair cannot be connected to anything else */
+        require(allow_if(rules, "socketpair"), 1, (uint32_t)~SOCK_CLOEXEC, SOCK_SEQPACKET);
     require(allow_if(rules, "ioctl"), 1, UINT32_MAX, FIONREAD);
     require(allow_if(rules, "mmap"), 2, PROT_EXEC, 0);
     require(allow_if(rules, "mprotect"), 2, PROT_EXEC, 0);

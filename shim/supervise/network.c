@@ -1,6 +1,7 @@
 /* The network of a run: attempts that found no route, and starting and ending the proxies. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -66,29 +67,69 @@ static void on_clock(void *owner, short events)
         run->network_clock.due_ms = clock_monotonic_ms() + RULE_POLL_MS;
 }
 
-static int start_proxies(struct run *run)
+/* Sets *out to -1 if it is the host's, which a caller can also name by a path. */
+static int open_engine_network(const struct run *run, int *out)
+{
+    struct stat own, engines;
+    if (run->plan->egress.from_host)
+        return 0;
+    AUTO_CLOSE int host = namespace_open(0, NS_NETWORK);
+    AUTO_CLOSE int network = namespace_open(run->sandbox->state.init.pid, NS_NETWORK);
+    if (host < 0 || network < 0 || fstat(host, &own) < 0 || fstat(network, &engines) < 0 ||
+        process_ended(run->sandbox->init, 0))
+        return fail("the engine's network is gone");
+    if (own.st_ino != engines.st_ino)
+        *out = take_fd(&network);
+    return 0;
+}
+
+static int start_egress(struct run *run, struct egress_setup setup)
 {
     const struct egress_plan *plan = &run->plan->egress;
     const struct host *host = run->plan->request.host;
-    AUTO_CLOSE int outer =
-        plan->from_host ? -1 : namespace_open(run->sandbox->state.init.pid, NS_NETWORK);
-    if ((!plan->from_host && outer < 0) || process_ended(run->sandbox->init, 0))
-        return fail("the engine's network is gone");
+    setup.role = ROLE_EGRESS;
+    setup.resolv_conf = host->read("/etc/resolv.conf");
+    setup.hosts = host->read("/etc/hosts");
+    if (setup.outer_network < 0)
+        return proxies_start(run, &setup) ? 0 : -1;
+
+    struct egress_setup on_host = setup;
+    on_host.role = ROLE_RESOLVER;
+    on_host.outer_network = on_host.cpu_counter = -1;
+    AUTO_CLOSE int resolver = egress_start(&on_host);
+    setup.resolver = resolver;
+    setup.resolv_conf = plan->resolv_conf ? host->read(plan->resolv_conf) : NULL;
+    setup.hosts = plan->hosts ? host->read(plan->hosts) : NULL;
+    return resolver >= 0 && proxies_start(run, &setup) ? 0 : -1;
+}
+
+static int start_proxies(struct run *run)
+{
+    const struct egress_plan *plan = &run->plan->egress;
+    bool inbound = inbound_is_wanted(&run->plan->inbound);
+    if (!inbound && !plan->wanted)
+        return 0;
+    AUTO_CLOSE int outer = -1;
+    if (open_engine_network(run, &outer) < 0)
+        return -1;
+    inbound &= outer >= 0; /* no workload takes the host's ports */
+    AUTO_CLOSE int cpu_counter = cgroup_cpu_open(&run->cgroups);
+    if (cpu_counter < 0 && cgroup_exists(&run->cgroups))
+        return fail_errno("open the sandbox's CPU counter for its proxy");
     struct egress_setup setup = {
         .role = ROLE_INBOUND,
         .settings = &run->policy->network,
         .id = run->plan->request.id,
         .sealed_network = run->sandbox->ready[READY_NETWORK],
         .outer_network = outer,
+        .resolver = -1,
+        .cpu_counter = cpu_counter,
+        .millicpus = run->sandbox->limits[LIMIT_CPUS],
+        .proxy_count = inbound + plan->wanted,
     };
-    if (inbound_is_wanted(&run->plan->inbound) && ports_start(run, &setup) < 0)
+    if (inbound && ports_start(run, &setup) < 0)
         return -1;
-    if (!plan->wanted)
-        return 0;
-    setup.role = ROLE_EGRESS;
-    setup.resolv_conf = plan->resolv_conf ? host->read(plan->resolv_conf) : NULL;
-    setup.hosts = plan->hosts ? host->read(plan->hosts) : NULL;
-    return proxies_start(run, &setup) ? 0 : -1;
+    return plan->wanted ? start_egress(run, setup) : 0;
 }
 
 int network_start(struct run *run)
@@ -102,10 +143,7 @@ int network_start(struct run *run)
     EACH(rule, run->policy->rules)
         if (rule->network && rule->action >= RULE_REFUSE && !run->plan->caller.pod_holder)
             run->network_clock.due_ms = clock_monotonic_ms() + RULE_POLL_MS;
-    if (ports_report_dead(run) < 0)
-        return -1;
-    bool wanted = run->plan->egress.wanted || inbound_is_wanted(&run->plan->inbound);
-    return wanted ? start_proxies(run) : 0;
+    return ports_report_dead(run) < 0 ? -1 : start_proxies(run);
 }
 
 void network_finish(struct run *run)

@@ -5,13 +5,10 @@
  */
 #include "supervise/ports.h"
 
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "base/fd.h"
 #include "cgroup/ids.h"
 #include "kernel/listeners.h"
-#include "kernel/namespaces.h"
 
 enum {
     SHORTEST_LOOK_MS = 20,
@@ -36,6 +33,14 @@ static struct {
     uint64_t changed_ms;
     bool told_of_trouble;
 } ports;
+
+/* The workload may never write, so the line must not wait for its output. */
+static void say_now(struct run *run, const char *message)
+{
+    streams_say(run, message);
+    relay_flush(&run->out.relay);
+    relay_flush(&run->err.relay);
+}
 
 static int record_dead(struct run *run, const struct dead_port *dead, const char *why)
 {
@@ -64,9 +69,9 @@ static int report_dead(struct run *run, bool unlisted, const char *why, const ch
     const char *rest =
         count > names.count ? arena_format(" and %zu more", count - names.count) : "";
     if (count)
-        streams_say(run, arena_format("nothing will answer on the published port%s %s%s: %s%s",
-                                      count > 1 ? "s" : "", strings_join(names, ", "), rest, why,
-                                      remedy));
+        say_now(run,
+                arena_format("nothing will answer on the published port%s %s%s: %s%s",
+                             count > 1 ? "s" : "", strings_join(names, ", "), rest, why, remedy));
     return 0;
 }
 
@@ -116,7 +121,7 @@ static void tell_of_trouble(struct run *run, uint16_t port)
         return;
     ports.told_of_trouble = true;
     const char *why = arena_text(error_text());
-    streams_say(run, arena_format("the inbound port %u stays closed: %s", port, why));
+    say_now(run, arena_format("the inbound port %u stays closed: %s", port, why));
     record_dead(run, &(struct dead_port){port, "tcp", false}, why);
 }
 
@@ -189,20 +194,9 @@ static void on_clock(void *owner, short events)
         ports.clock.due_ms = now + wait + (now - began > 1 ? (now - began) * REST_PER_LOOK : 0);
 }
 
-static bool is_own_network(int network)
-{
-    struct stat own, other;
-    AUTO_CLOSE int fd = namespace_open(0, NS_NETWORK);
-    return fd < 0 || fstat(fd, &own) < 0 || fstat(network, &other) < 0 ||
-           own.st_ino == other.st_ino;
-}
-
 int ports_start(struct run *run, const struct egress_setup *setup)
 {
     const struct inbound_plan *plan = &run->plan->inbound;
-    /* A caller can name the host's network by a path. No workload may take the host's ports. */
-    if (is_own_network(setup->outer_network))
-        return 0;
     if (!(ports.proxy = proxies_start(run, setup)))
         return -1;
     if ((ports.outer_network = fcntl(setup->outer_network, F_DUPFD_CLOEXEC, 3)) < 0)

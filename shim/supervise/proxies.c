@@ -139,6 +139,14 @@ const struct watch *proxies_start(struct run *run, const struct egress_setup *se
     return &proxy->channel;
 }
 
+void proxies_set_cpus(uint64_t millicpus)
+{
+    /* One that has left hundreds of messages unread is ended, or it would keep the old limit. */
+    for (struct proxy *proxy = proxies; proxy < proxies + proxy_count; proxy++)
+        if (proxy->channel.fd >= 0 && egress_set_cpus(proxy->channel.fd, millicpus) < 0)
+            drop_proxy(proxy);
+}
+
 void proxies_flush(void)
 {
     for (struct proxy *proxy = proxies; proxy < proxies + proxy_count; proxy++) {

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "kernel/namespaces.h"
+#include "supervise/proxies.h"
 #include "supervise/records.h"
 #include "supervise/run.h"
 
@@ -100,6 +101,7 @@ static int on_update(struct run *run, const struct message *message)
     if (cgroup_update(&run->cgroups, &resources) < 0)
         return undo_update(run, &resources);
     memcpy(run->sandbox->limits, limits, sizeof limits);
+    proxies_set_cpus(limits[LIMIT_CPUS]);
     if (record_update(run->plan, limits, verdict.changes) == 0)
         return 0;
     run_stop_on_failure(run);

@@ -26,6 +26,7 @@ VICTIMS = {
     "supervisor": STEPS,
     "sweeper": STEPS,
     "proxy": STEPS[1:],
+    "resolver": STEPS[1:],
     "exec supervisor": STEPS[2:],
     "exec parent": STEPS[2:],
 }
@@ -109,7 +110,7 @@ class Crashes:
         self.delete_and_check()
 
     def crash(self, step, rng):
-        self.configure(extras=self.victim in ("sweeper", "proxy") or rng.random() < 0.5)
+        self.configure(extras=self.victim in ("sweeper", "proxy", "resolver") or rng.random() < 0.5)
         earlier = STEPS[: STEPS.index(step)]
         # `delete` meets sandboxes in every state.
         for done in earlier[: rng.choice([1, 2, 3, 3, 4])] if step == "delete" else earlier:

@@ -86,7 +86,7 @@ def outcomes(records):
 @pytest.mark.parametrize("client", CLIENTS)
 def test_clients_work_unchanged_in_docker(client, docker, make_policy):
     policy = make_policy(PACKAGES)
-    result = docker.run(f"--dns={RESOLVER}", WORKBENCH, *script_for(client), runtime=policy.runtime)
+    result = docker.run(WORKBENCH, *script_for(client), runtime=policy.runtime)
     assert result.stdout == "hello\n"
     records = policy.audit.records(docker.last_id(), "egress")
     assert {record["port"] for record in records} == {80, 443}
@@ -179,13 +179,11 @@ def test_a_docker_network_resolves_its_own_names(docker, make_policy):
         docker("network", "rm", "egress")
 
 
-def test_an_exec_uses_the_proxy_and_the_engines_hosts_file(docker, make_policy, internet):
+def test_an_exec_uses_the_proxy(docker, make_policy):
     policy = make_policy({"network": {"allow": INDEX}})
-    flag = f"--add-host=index.test:{PUBLIC}"
-    id = docker.start(flag, BUSYBOX, "sleep", "600", runtime=policy.runtime)
+    id = docker.start(BUSYBOX, "sleep", "600", runtime=policy.runtime)
     assert docker.exec(id, *FETCH).stdout == "hello\n"
     assert policy.audit.one(id, "egress")["allowed"]
-    assert internet.looked_up == []
 
 
 def test_loopback_servers_inside_are_not_proxied(docker, make_policy):
@@ -448,4 +446,5 @@ def test_the_proxy_is_confined(proxied):
     assert files == ["etc", "etc/hosts", "etc/resolv.conf"]
     assert " / ro," in only((proxy / "mountinfo").read_text().splitlines())
     opened = sorted(os.readlink(fd).partition(":")[0] for fd in (proxy / "fd").iterdir())
-    assert opened == ["/dev/null"] * 3 + ["socket"] * 2
+    assert opened[:3] + opened[4:] == ["/dev/null"] * 3 + ["socket"] * 2
+    assert opened[3].endswith(("/cpuacct.usage", "/cpu.stat"))

@@ -42,6 +42,33 @@ static void a_bad_setting_is_named(void **state)
     assert_failure(apply("{\"deny\": []}", &settings), "deny: unknown key");
 }
 
+static void inbound_ports_add_up_and_null_clears(void **state)
+{
+    (void)state;
+    struct egress_settings settings = {0};
+    const struct port_set *ports = &settings.inbound;
+    assert_int_equal(apply("{\"inbound\": [80, \"8000-8002\"]}", &settings), 0);
+    assert_false(ports->published);
+    assert_int_equal(apply("{\"inbound\": [\"published\", \"65535\"]}", &settings), 0);
+    assert_true(ports->published);
+    for (unsigned port = 0; port <= UINT16_MAX; port++)
+        assert_int_equal(port_set_lists(ports, (uint16_t)port),
+                         port == 80 || (port >= 8000 && port <= 8002) || port == 65535);
+    assert_int_equal(apply("{\"inbound\": null}", &settings), 0);
+    assert_false(ports->published || port_set_lists(ports, 80));
+}
+
+static void a_bad_inbound_port_is_named(void **state)
+{
+    (void)state;
+    strings bad = STRINGS("0", "65536", "-1", "80.5", "\"9-8\"", "\"1-\"", "\"1-2-3\"", "\"\"",
+                          "\"80/tcp\"", "\"all\"", "true", "[80]");
+    EACH(entry, bad)
+        assert_failure(
+            apply(arena_format("{\"inbound\": [1, %s]}", *entry), &(struct egress_settings){0}),
+            "inbound[1]: ");
+}
+
 static void each_id_has_its_own_loopback_address(void **state)
 {
     (void)state;
@@ -125,6 +152,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(settings_add_up_and_null_clears),
         cmocka_unit_test(a_bad_setting_is_named),
+        cmocka_unit_test(inbound_ports_add_up_and_null_clears),
+        cmocka_unit_test(a_bad_inbound_port_is_named),
         cmocka_unit_test(each_id_has_its_own_loopback_address),
         cmocka_unit_test(reports_are_checked_on_arrival),
         cmocka_unit_test(the_filter_leaves_only_the_network),

@@ -1,5 +1,6 @@
 """Talks to a sandbox's proxy from the test's own process, by sockets made in its namespace."""
 
+import contextlib
 import ctypes
 import http.client
 import os
@@ -19,6 +20,16 @@ WORKLOAD = ["sh", "-c", 'echo "$http_proxy"; exec cat']
 def only(items):
     (item,) = items
     return item
+
+
+def helpers(name):
+    """The /proc folders of the live processes of that name."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (path / "comm").read_text() == f"{name}\n" and (path / "cmdline").read_text():
+                found.append(path)
+    return found
 
 
 def read_response(connection):

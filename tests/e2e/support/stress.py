@@ -47,7 +47,8 @@ class Descendant:
         if not self.name.startswith("agentsbx"):
             return "workload"
         if self.name != "agentsbx":
-            return {"agentsbx-sweep": "sweeper", "agentsbx-proxy": "proxy"}[self.name]
+            helpers = {"sweep": "sweeper", "proxy": "proxy", "names": "resolver"}
+            return helpers[self.name.removeprefix("agentsbx-")]
         if self.inner_pids:
             return "init" if self.inner_pids[-1] == "1" else "workload"
         if " create " not in self.command:

@@ -1,0 +1,70 @@
+#include "egress/pace.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "cgroup/cgroup.h"
+#include "egress/budget.h"
+
+enum {
+    STEP_MS = 10
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* a resting thread holds up the others */
+static struct budget budget;
+static int sandbox_counter = -1;
+static _Atomic uint64_t limit, resolver_ns, due_ns;
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t pace_own_ns(void)
+{
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+static struct cpu_times read_times(void)
+{
+    return (struct cpu_times){read_clock(CLOCK_MONOTONIC), cgroup_cpu_read_ns(sandbox_counter),
+                              pace_own_ns() + resolver_ns};
+}
+
+void pace_begin(const struct egress_setup *setup)
+{
+    sandbox_counter = setup->cpu_counter;
+    limit = setup->millicpus;
+    budget = (struct budget){.proxies = setup->proxy_count, .last = read_times()};
+}
+
+void pace_set_limit(uint64_t millicpus)
+{
+    limit = millicpus;
+}
+
+void pace_note_resolver(uint64_t total_ns)
+{
+    for (uint64_t known = resolver_ns; known < total_ns;) /* answers overtake each other */
+        if (atomic_compare_exchange_weak(&resolver_ns, &known, total_ns))
+            break;
+}
+
+void pace(void)
+{
+    if (sandbox_counter < 0 || read_clock(CLOCK_MONOTONIC) < due_ns)
+        return;
+    pthread_mutex_lock(&lock);
+    while (read_clock(CLOCK_MONOTONIC) >= due_ns) {
+        budget.millicpus = limit;
+        if (budget_settle(&budget, read_times()) >= 0)
+            due_ns = budget.last.wall_ns + STEP_MS * 1000000ULL;
+        else
+            poll(NULL, 0, STEP_MS);
+    }
+    pthread_mutex_unlock(&lock);
+}
