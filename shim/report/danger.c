@@ -41,6 +41,8 @@ const char *danger_of(enum need_kind kind, const char *name)
         if (name[0] == '[' || !name[strspn(name, "0123456789.:")])
             return "a bare address may be the host, its network or a cloud's metadata service";
         return "the code can send that host anything it can read";
+    case NEED_PORT:
+        return "the code can send anything it can read to whoever can reach that port";
     case NEED_MOUNT:
         return "such a path can give away the host's secrets, or control of it";
     case NEED_SCRATCH:

@@ -19,9 +19,9 @@ enum {
 
 const struct need_key need_keys[NEED_NOTHING] = {
     [NEED_SYSCALL] = {"syscalls", "allow"}, [NEED_DESTINATION] = {"network", "allow"},
-    [NEED_MOUNT] = {"mounts", "allow"},     [NEED_SCRATCH] = {"mounts", "scratch"},
-    [NEED_HOOK] = {"hooks", "allow"},       [NEED_RULE] = {"rules", NULL},
-    [NEED_LIMIT] = {"limits", NULL},
+    [NEED_PORT] = {"network", "inbound"},   [NEED_MOUNT] = {"mounts", "allow"},
+    [NEED_SCRATCH] = {"mounts", "scratch"}, [NEED_HOOK] = {"hooks", "allow"},
+    [NEED_RULE] = {"rules", NULL},          [NEED_LIMIT] = {"limits", NULL},
 };
 
 /* Outside the arena, which is released after each record. */
@@ -128,6 +128,22 @@ static void study_egress(struct study *study, const struct json *record)
                      "the proxy refused it");
     else
         add_finding(&study->run, NEED_NOTHING, name, refusal ? refusal : "the proxy refused it");
+}
+
+static void study_dead_port(struct study *study, const struct json *record)
+{
+    const struct port_set *open = &study->policy->network.inbound;
+    const struct json *unlisted = json_get(record, "unlisted");
+    const char *protocol = json_get_text(record, "protocol");
+    const char *refusal = json_get_text(record, "refusal");
+    uint64_t port = json_get_number(record, "port");
+    const char *name = arena_format("%" PRIu64, port);
+    bool open_now = open->published || port_set_lists(open, (uint16_t)port);
+    if (unlisted && text_equal(unlisted->text, "true"))
+        need_allowed(study, NEED_PORT, STRINGS(open_now ? name : NULL), name,
+                     "the caller published this port, and it stayed closed");
+    else if (protocol && refusal)
+        add_finding(&study->run, NEED_NOTHING, arena_format("%s/%s", name, protocol), refusal);
 }
 
 static void study_refusal(struct study *study, const struct json *record)
@@ -258,6 +274,8 @@ static enum visited study_record(void *context, const struct record *record)
         study_denial(study, tree);
     else if (record_is(record, "egress"))
         study_egress(study, tree);
+    else if (record_is(record, "dead_port"))
+        study_dead_port(study, tree);
     else if (record_is(record, "refused"))
         study_refusal(study, tree);
     else if (record_is(record, "rule"))

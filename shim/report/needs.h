@@ -6,6 +6,7 @@
 enum need_kind {
     NEED_SYSCALL, /* these add to a list; those of one section stand together */
     NEED_DESTINATION,
+    NEED_PORT,
     NEED_MOUNT,
     NEED_SCRATCH,
     NEED_HOOK,
