@@ -156,13 +156,15 @@ void hide_key_folders(struct hardened *plan, struct mount_index *kept, const str
                "keys stay on the host");
         first = count++ ? first : *path;
     }
+    /* A writable share may not hold an entry of mounts.allow, so it must be listed whole. */
     if (first)
         strings_add(&plan->notices,
                     arena_format("%s%s may hold keys and cannot be used in the sandbox; to share "
                                  "it, list %s in the policy's mounts.allow",
                                  path_from(share->destination, first),
                                  count > 1 ? arena_format(" (and %zu more)", count - 1) : "",
-                                 path_from(share->source, first)));
+                                 mount_is_readonly(share) ? path_from(share->source, first)
+                                                          : share->source));
 }
 
 /* A JSON web token is three runs of base64url. The second one says whom it was issued to. */

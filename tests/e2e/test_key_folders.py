@@ -1,6 +1,7 @@
 """A folder's name refuses nothing, and real keys in a shared folder stay out of reach."""
 
 import os
+import re
 
 import pytest
 from support import BUSYBOX, WORKBENCH, run
@@ -54,11 +55,13 @@ def test_a_hidden_folder_cannot_be_opened_moved_or_removed(docker, tmp_path):
     assert [str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*/*/*")] == ["a/.ssh/key"]
 
 
-def test_the_policy_can_share_a_key_folder(docker, make_policy, tmp_path):
+@pytest.mark.parametrize("mode", ["ro", "rw"])
+def test_the_lines_advice_shares_the_key_folder(docker, make_policy, tmp_path, mode):
     share = fill(tmp_path / "share", {".ssh/key": "mock"})
-    policy = make_policy({"mounts": {"allow": [str(share / ".ssh")]}})
-    args = ["-v", f"{share}:/w:ro", BUSYBOX, "cat", "/w/.ssh/key"]
-    assert docker.run(*args, check=False).stdout == ""
+    args = ["-v", f"{share}:/w:{mode}", BUSYBOX, "cat", "/w/.ssh/key"]
+    hidden = docker.run(*args, check=False)
+    assert hidden.stdout == ""
+    policy = make_policy({"mounts": {"allow": re.findall(r"list (\S+) in", hidden.stderr)}})
     assert docker.run(*args, runtime=policy.runtime).stdout == "mock"
 
 
