@@ -11,11 +11,13 @@
 
 enum {
     LOT_BYTES = 64 << 10, /* what a pipe holds by default */
+    BUSY_LOT_BYTES = 256 << 10,
+    BUSY_AFTER_BYTES = 1 << 20,
     SMALL_READ_BYTES = 1024,
     REST_MS = 1,
 };
 
-static char chunk[LOT_BYTES];
+static char chunk[BUSY_LOT_BYTES];
 
 static ssize_t peek_at_pipe(const struct loan *loan, size_t most)
 {
@@ -104,10 +106,19 @@ void loan_settle(struct loan *loan)
         loan->relay->source.due_ms = clock_monotonic_ms() + REST_MS;
 }
 
+/* With room for several lots in the source, its writer works while the workload reads. */
+static void enlarge_pipes(const struct loan *loan)
+{
+    fcntl(loan->relay->sink.fd, F_SETPIPE_SZ, BUSY_LOT_BYTES);
+    if (loan->kind == LOAN_PIPE && fcntl(loan->copy[0], F_SETPIPE_SZ, BUSY_LOT_BYTES) > 0)
+        fcntl(loan->relay->source.fd, F_SETPIPE_SZ, 4 * BUSY_LOT_BYTES);
+}
+
 static void offer(struct loan *loan)
 {
     struct relay *relay = loan->relay;
-    ssize_t size = peek(loan, sizeof chunk);
+    bool busy = relay->read_bytes >= BUSY_AFTER_BYTES;
+    ssize_t size = peek(loan, busy ? BUSY_LOT_BYTES : LOT_BYTES);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (size <= 0) {
@@ -117,6 +128,8 @@ static void offer(struct loan *loan)
     }
     buffer_add(&loan->unread, chunk, (size_t)size);
     relay->read_bytes += (uint64_t)size;
+    if (!busy && relay->read_bytes >= BUSY_AFTER_BYTES)
+        enlarge_pipes(loan);
     relay->take(relay->owner, relay, chunk, (size_t)size);
     deliver(loan);
 }
