@@ -126,7 +126,7 @@ int image_open_file(int root, const char *path, struct stat *file)
     return image_read_found(found, file);
 }
 
-int image_open_public(int root, const char *path, struct stat *file)
+int image_find_public(int root, const char *path, struct stat *file)
 {
     strings names = strings_split(image_resolve(root, path), "/");
     AUTO_CLOSE int found = image_open(root, "/", O_PATH);
@@ -139,5 +139,11 @@ int image_open_public(int root, const char *path, struct stat *file)
         if ((file->st_mode & needed) != needed)
             return -1;
     }
+    return take_fd(&found);
+}
+
+int image_open_public(int root, const char *path, struct stat *file)
+{
+    AUTO_CLOSE int found = image_find_public(root, path, file);
     return image_read_found(found, file);
 }

@@ -21,7 +21,8 @@ int image_open_file(int root, const char *path, struct stat *file);
  * anything but a regular file that holds plain data.
  */
 int image_read_found(int found, struct stat *file);
-/* Like image_open_file, but only if every user may reach the file and read it. */
+/* These fail unless every user may reach the file and read it. The first gives O_PATH. */
+int image_find_public(int root, const char *path, struct stat *file);
 int image_open_public(int root, const char *path, struct stat *file);
 
 /* Whether a statfs type is proc, sysfs or their kin, where reading a file can act or wait. */

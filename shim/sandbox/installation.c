@@ -37,8 +37,8 @@ static bool is_python(const char *prefix)
 static bool is_installation(const char *prefix)
 {
     return exists(prefix, "pyvenv.cfg") || is_python(prefix) ||
-           (!is_personal(prefix) &&
-            (exists(prefix, "lib/node_modules") || exists(prefix, "lib/jvm.cfg")));
+           (!is_personal(prefix) && (exists(prefix, "lib/node_modules") ||
+                                     exists(prefix, "lib/jvm.cfg") || exists(prefix, "pkg/tool")));
 }
 
 /* PREFIX of PREFIX/bin/program, or NULL. */
@@ -83,10 +83,10 @@ static const char *python_outside_workspace(const struct view *view, const char 
     return is_python(real) ? real : NULL;
 }
 
-/* Settings and package records, which may hold a registry's password, are left out. */
-static void add_bare_python(struct view *view, const char *source, const char *prefix)
+/* Only these folders of it. The rest may hold settings or data, such as a registry's password. */
+static void add_parts(struct view *view, const char *source, const char *prefix)
 {
-    strings parts = STRINGS("bin", "include", "lib", "ssl");
+    strings parts = STRINGS("bin", "boot", "include", "lib", "lib64", "libexec", "share");
     EACH(part, parts) {
         const char *path = path_from(source, *part);
         if (text_equal(view_real_path(path), path))
@@ -143,7 +143,7 @@ void installation_add_project(struct view *view)
     strings usual = STRINGS(".venv", "venv", "env");
     EACH(name, usual)
         if (view->workspace)
-            add_base_of(view, path_from(view->workspace, *name), add_bare_python);
+            add_base_of(view, path_from(view->workspace, *name), add_parts);
 }
 
 static void add_installation(struct view *view, const char *prefix)
@@ -222,6 +222,19 @@ static bool may_show(const char *resolved, const char *root)
            exists(resolved, resolved);
 }
 
+/* Where the administrator's links lead, as from /usr/local/bin/go to /opt/go/bin/go. */
+static const char *leave_system(const char *path)
+{
+    static const char *const system[] = {"/usr", "/bin", "/sbin", "/etc/alternatives", NULL};
+    for (int links = 0; links < MAX_LINKS && path_within_any(path, system); links++) {
+        const char *target = view_link_target(path);
+        if (!target)
+            break;
+        path = path_clean(path_from(view_real_or_plain(path_parent(path)), target));
+    }
+    return path;
+}
+
 const char *installation_add_program(struct view *view, const char *program)
 {
     const char *path = view_host_path(program);
@@ -233,13 +246,41 @@ const char *installation_add_program(struct view *view, const char *program)
     }
     if (!exists(path, path))
         return path;
-    const char *end = follow_links(view, path);
+    const char *end = follow_links(view, leave_system(path));
     const char *prefix = prefix_of(end);
-    if (prefix && !TEXT_IS_ONE_OF(prefix, "/", "/usr", "/usr/local") && is_installation(prefix))
+    if (!prefix || TEXT_IS_ONE_OF(prefix, "/", "/usr", "/usr/local"))
+        prefix = NULL;
+    if (prefix && is_installation(prefix))
         add_installation(view, prefix);
-    else
-        view_add_path(view, end);
+    else if (prefix && !is_personal(prefix) && !view_shows(view, end))
+        add_parts(view, view_real_or_plain(prefix), prefix);
+    view_add_path(view, end);
     return path;
+}
+
+static const char *search_folders(strings folders, const char *name)
+{
+    EACH(folder, folders) {
+        struct stat file;
+        const char *path = path_from(*folder, name);
+        if (**folder == '/' && stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
+            (file.st_mode & 0111))
+            return path;
+    }
+    return NULL;
+}
+
+const char *installation_find_program(struct view *view, const char *name)
+{
+    const char *callers = getenv("PATH");
+    if (search_folders(view->search_path, name))
+        return name;
+    const char *system = search_folders(strings_split(STANDARD_PATH, ":"), name);
+    if (system && !view_shows(view, leave_system(system)))
+        installation_add_program(view, system);
+    const char *own =
+        system ? NULL : search_folders(strings_split(callers ? callers : "", ":"), name);
+    return own ? own : name;
 }
 
 void installation_add_input(struct view *view, const char *folder)

@@ -43,6 +43,8 @@ static void annotate(struct spec *spec, const char *name, const char *value)
 /* A batch line is less trusted than the command line, so it can bring in nothing of the host's. */
 static void show_program(const struct job *job, struct view *view, const char **program)
 {
+    if (!strchr(*program, '/') && !job->from_batch && !env_get(job->env, "PATH"))
+        *program = installation_find_program(view, *program);
     if (!strchr(*program, '/'))
         return;
     const char *shared = view_shared_file(view, *program);
@@ -68,7 +70,7 @@ static int build_view(const struct job *job, struct view *view, const char **pro
         installation_add_input(view, *input);
     show_program(job, view, program);
     installation_add_project(view);
-    return 0;
+    return view_add_settings(view);
 }
 
 static int build_process(const struct job *job, const struct policy *policy, struct spec *spec)
@@ -111,6 +113,8 @@ static int build_spec(const struct job *job, const struct policy *policy, struct
         *LIST_ADD(&spec->maps.uids) = (struct id_mapping){policy->user.uid, geteuid(), 1};
         *LIST_ADD(&spec->maps.gids) = (struct id_mapping){policy->user.gid, getegid(), 1};
     }
+    /* As in a container, a server may take port 80 of its own loopback. */
+    *LIST_ADD(&spec->sysctls) = (struct pair){"net.ipv4.ip_unprivileged_port_start", "0"};
     annotate(spec, "session", job->session);
     annotate(spec, "signature", job->signature);
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)

@@ -10,14 +10,18 @@
 
 #include "base/path.h"
 #include "base/places.h"
+#include "sandbox/settings.h"
+#include "sandbox/settings_cache.h"
 
 /* Each that is no link costs a mount at every start. */
 static const char *const system_paths[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
-    /* The parts of /etc that interpreters need and that hold nothing private. */
-    "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf", "/etc/fonts", "/etc/matplotlibrc", "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs", NULL};
+    /* These are large or change often. settings.c has the rest of /etc. */
+    "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/ssl/certs",
+    "/etc/pki/ca-trust", "/etc/pki/tls/certs",
+    /* The records and indexes that go with the files in /usr. */
+    "/var/cache/fontconfig", "/var/lib/aspell", "/var/lib/dpkg", "/var/lib/gems", "/var/lib/ghc",
+    "/var/lib/ghostscript", "/var/lib/ispell", "/var/lib/texmf", NULL};
 
 const char *view_host_path(const char *path)
 {
@@ -89,33 +93,59 @@ static void add_system_path(struct view *view, const char *path)
     else if (errno == EINVAL) {
         struct mount *mount = add_readonly(view, path, path);
         mount->host_view = true;
-        mount->tree_flags.set |= path_within(path, "/etc") ? MOUNT_ATTR_NOEXEC : 0;
+        mount->tree_flags.set |=
+            path_within(path, "/etc") || path_within(path, "/var/cache") ? MOUNT_ATTR_NOEXEC : 0;
     }
-}
-
-/* Debian's JDKs keep their configuration in /etc, under the version's name. */
-static void add_java_settings(struct view *view)
-{
-    DIR *installed = opendir("/usr/lib/jvm");
-    if (!installed)
-        return;
-    for (struct dirent *entry; (entry = readdir(installed));) {
-        const char *end = strstr(entry->d_name, "-openjdk");
-        if (!end || entry->d_type != DT_DIR)
-            continue;
-        const char *path =
-            arena_format("/etc/%.*s-openjdk", (int)(end - entry->d_name), entry->d_name);
-        if (!view_shows(view, path))
-            add_system_path(view, path);
-    }
-    closedir(installed);
 }
 
 void view_add_system(struct view *view)
 {
     for (const char *const *path = system_paths; *path; path++)
         add_system_path(view, *path);
-    add_java_settings(view);
+}
+
+/* A name that is mounted already stands. A folder that holds such a name is linked piece by piece.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): the copy's depth bounds it */
+static void link_settings(struct view *view, strings taken, const char *copy, const char *folder)
+{
+    DIR *names = opendir(arena_format("%s%s", copy, folder));
+    if (!names)
+        return;
+    for (struct dirent *entry; (entry = readdir(names));) {
+        if (TEXT_IS_ONE_OF(entry->d_name, ".", ".."))
+            continue;
+        const char *path = arena_format("/etc%s/%s", folder, entry->d_name);
+        const char *name = path + strlen("/etc");
+        bool holds_mount = false;
+        EACH(other, taken)
+            holds_mount |= path_within(*other, path);
+        if (taken.count && path_within_any(path, taken.items))
+            continue;
+        if (!holds_mount)
+            view_add_link(view, path, arena_format(SETTINGS_INSIDE "%s", name));
+        else if (entry->d_type == DT_DIR)
+            link_settings(view, taken, copy, name);
+    }
+    closedir(names);
+}
+
+int view_add_settings(struct view *view)
+{
+    const char *copy = settings_cache_get();
+    strings taken = {0};
+    if (!copy)
+        return -1;
+    EACH(mount, view->mounts)
+        if (path_within(mount->destination, "/etc"))
+            strings_add(&taken, mount->destination);
+    if (strings_contain(taken, "/etc"))
+        return 0;
+    struct mount *mount = add_readonly(view, copy, SETTINGS_INSIDE);
+    mount->host_view = true;
+    mount->tree_flags.set |= MOUNT_ATTR_NOEXEC;
+    link_settings(view, taken, copy, "");
+    return 0;
 }
 
 void view_add_path(struct view *view, const char *path)

@@ -22,6 +22,8 @@ const char *view_real_or_plain(const char *path); /* a missing one is left for h
 bool view_shows(const struct view *view, const char *path);
 
 void view_add_system(struct view *view);
+/* After every other mount in /etc, as it fills in around them. */
+int view_add_settings(struct view *view);
 /* Read-only and at its own path. Unlike the system's folders, it is judged like any mount. */
 void view_add_path(struct view *view, const char *path);
 void view_add_installation(struct view *view, const char *source, const char *prefix);

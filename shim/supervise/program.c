@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "supervise/absent.h"
 #include "supervise/rights.h"
 #include "supervise/run.h"
 
@@ -31,7 +32,12 @@ int find_program(struct run *run)
     const char *name = process->args.items[0];
     if (strchr(name, '/')) {
         run->program = name;
-        return is_program(run, name) ? 0 : fail_errno("exec: \"%s\"", name);
+        if (is_program(run, name))
+            return 0;
+        int cause = errno;
+        const char *link = cause == ENOENT ? absent_link_target(run, name) : "";
+        errno = cause;
+        return fail_errno("exec: \"%s\"%s", name, link);
     }
     const char *search = env_get(process->env, "PATH");
     strings folders = strings_split(search ? search : STANDARD_PATH, ":");

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/units.h"
 #include "kernel/namespaces.h"
+#include "supervise/absent.h"
 #include "supervise/run.h"
 
 enum {
@@ -152,9 +153,13 @@ void verdict_decide(struct run *run)
         refused_forks > run->refused_forks_base ? refused_forks - run->refused_forks_base : 0;
     measure(run);
     bool killed = with_sandbox || ended_by_caller(run, code);
-    if (code && !killed && !run->stop.reason && run->policy->harden)
+    bool failed = code && !killed && !run->stop.reason && run->policy->harden;
+    if (failed)
         find_failed_write(run);
     strings obstacles = find_obstacles(run, memory_ran_out);
+    const char *absent = failed ? absent_host_file(run) : NULL;
+    if (absent)
+        strings_add(&obstacles, absent);
     if (run->policy->harden || memory_ran_out)
         blame_kernel_limit(run, code, killed ? 0 : signal, memory_ran_out);
 

@@ -1,9 +1,12 @@
-"""Each file in tests/corpus/tasks behaves under agentsbx, with no flags, as it does under runc."""
+"""Each file in tests/corpus/tasks behaves as under runc, both with Docker and with `sandbox`."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from support import REPO, WORKBENCH, Docker
+from support import AGENTSBX, REPO, WORKBENCH, Docker, run
+from support.paths import SCRATCH, WORKBENCH_ROOT
 
 FOLDER = REPO / "tests/corpus/tasks"
 INTERPRETERS = {".py": "python", ".js": "node", ".sh": "sh"}
@@ -20,6 +23,30 @@ FLAGS = {
     ],
     "agentsbx": [],
 }
+# `sandbox` runs the host's programs, so the image stands in for the host in a mount namespace.
+AS_HOST = """
+mount --bind /usr "$2"
+for folder in /etc /var/lib /usr; do mount --bind -o ro "$1$folder" $folder; done
+shift 2
+exec "$@"
+"""
+REAL_USR = SCRATCH / "real-usr"
+
+
+def with_own_libraries(program):
+    """The image's C library may be older than the one that the program was built with."""
+    loader = Path(re.search(r"^\s*(/\S+)", run("ldd", program).stdout, re.MULTILINE)[1]).resolve()
+    loader = REAL_USR / loader.relative_to("/usr")
+    return loader, "--library-path", loader.parent, program
+
+
+def run_in_sandbox(path):
+    REAL_USR.mkdir(exist_ok=True)
+    host = "unshare", "--mount", "sh", "-ec", AS_HOST, "sh", WORKBENCH_ROOT, REAL_USR
+    flags = "--session", f"corpus-{path.stem}", "--input", f"{FOLDER}:/tasks"
+    command = INTERPRETERS[path.suffix], f"/tasks/{path.name}"
+    sandbox = *with_own_libraries(AGENTSBX), "sandbox", *flags, "--", *command
+    return run(*host, *sandbox, check=False, timeout=900)
 
 
 def run_task(path, runtime):
@@ -40,25 +67,32 @@ def runs(module_docker, request):
     base = module_docker.create(WORKBENCH, "true", runtime="runc")
     module_docker("cp", FOLDER, f"{base}:/tasks")
     module_docker("commit", "--change=WORKDIR /workspace", base, IMAGE)
-    selected = [
-        item.callspec.params["task"]
-        for item in request.session.items
-        if item.module is request.module
-    ]
     pool = ThreadPoolExecutor(4)
-    yield {
-        (task, runtime): pool.submit(run_task, TASKS[task], runtime)
-        for task in selected
-        for runtime in FLAGS
-    }
+    started = {}
+    for item in request.session.items:
+        if item.module is not request.module or "runs" not in item.fixturenames:
+            continue
+        task, way = item.callspec.params["task"], item.callspec.params["way"]
+        if (task, "runc") not in started:
+            started[task, "runc"] = pool.submit(run_task, TASKS[task], "runc")
+        if way == "docker":
+            started[task, way] = pool.submit(run_task, TASKS[task], "agentsbx")
+        else:
+            started[task, way] = pool.submit(run_in_sandbox, TASKS[task])
+    yield started
     pool.shutdown(cancel_futures=True)
 
 
+@pytest.mark.parametrize("way", ["docker", "sandbox"])
 @pytest.mark.parametrize("task", TASKS)
-def test_same_as_runc(runs, audit, task):
+def test_same_as_runc(runs, audit, task, way):
     control, _ = runs[task, "runc"].result()
     assert control.returncode == 0 and control.stdout, control.stderr
-    result, id = runs[task, "agentsbx"].result()
+    if way == "docker":
+        result, id = runs[task, way].result()
+    else:
+        result = runs[task, way].result()
+        (id,) = {r["id"] for r in audit.records() if r.get("session") == f"corpus-{task}"}
     assert result.returncode == 0, result.stderr
     assert result.stdout == control.stdout
     assert result.stderr == ""

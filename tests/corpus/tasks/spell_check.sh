@@ -1,0 +1,3 @@
+#!/bin/sh
+set -eu
+echo 'one speling mistake' | aspell --lang=en list
