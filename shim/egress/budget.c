@@ -39,3 +39,10 @@ int64_t budget_settle(struct budget *budget, struct cpu_times now)
     budget->last = now;
     return budget->own_ns;
 }
+
+uint64_t budget_dial_wait_ms(uint64_t *booked_until_ms, uint64_t now_ms)
+{
+    const uint64_t each_ms = 1000 / BUDGET_DIALS_PER_SECOND;
+    *booked_until_ms = (*booked_until_ms > now_ms ? *booked_until_ms : now_ms) + each_ms;
+    return (uint64_t)since(*booked_until_ms, now_ms + BUDGET_FREE_DIALS * each_ms);
+}

@@ -6,10 +6,13 @@
 
 #include "base/fd.h"
 #include "egress/lookup.h"
+#include "egress/pace.h"
 
 enum {
     MAX_ADDRESSES = 8,
     CONNECT_SECONDS = 10, /* for each */
+    ROOMY_CONNECTIONS = 64,
+    SMALL_BUFFER_SIZE = 64 << 10,
 };
 
 struct addresses {
@@ -70,6 +73,17 @@ static int bind_source(int fd, const struct in6_addr *from)
     return bind(fd, &source.any, size);
 }
 
+/* The kernel lets buffers grow to megabytes, out of an allowance that the whole host shares. */
+static int bound_buffers(int fd)
+{
+    int size = SMALL_BUFFER_SIZE;
+    if (server_client_count() <= ROOMY_CONNECTIONS)
+        return 0;
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size) < 0)
+        return -1;
+    return setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+}
+
 int dial_address(const struct in6_addr *from, const struct in6_addr *to, uint16_t port)
 {
     union socket_address server;
@@ -78,7 +92,7 @@ int dial_address(const struct in6_addr *from, const struct in6_addr *to, uint16_
     int on = 1;
     AUTO_CLOSE int fd = socket(server.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 && bound_buffers(fd) == 0 &&
         (!from || bind_source(fd, from) == 0) && connect(fd, &server.any, size) == 0)
         return take_fd(&fd);
     if (errno == EINPROGRESS)
@@ -121,6 +135,7 @@ int dial(allowlist rules, const struct destination *destination, struct entry *e
     }
     if (meter_check_caps() < 0)
         return -1;
+    pace_dial();
 
     struct addresses addresses = {0};
     if (destination->is_address) {

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "cgroup/cgroup.h"
 #include "egress/budget.h"
 
@@ -67,4 +68,14 @@ void pace(void)
             poll(NULL, 0, STEP_MS);
     }
     pthread_mutex_unlock(&lock);
+}
+
+void pace_dial(void)
+{
+    static uint64_t booked_until_ms;
+    pthread_mutex_lock(&lock);
+    uint64_t wait_ms = budget_dial_wait_ms(&booked_until_ms, clock_monotonic_ms());
+    pthread_mutex_unlock(&lock);
+    if (wait_ms)
+        poll(NULL, 0, (int)wait_ms);
 }

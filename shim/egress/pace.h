@@ -13,3 +13,5 @@ void pace_note_resolver(uint64_t total_ns);
 uint64_t pace_own_ns(void);
 /* Call it before each piece of work. It rests for as long as the proxy is over its budget. */
 void pace(void);
+/* The same before each look-up and connection out. */
+void pace_dial(void);

@@ -64,6 +64,11 @@ int server_listen_on_port(int socket, uint16_t port)
     return result < 0 ? fail_errno("listen on the engine's network") : 0;
 }
 
+int server_client_count(void)
+{
+    return client_count;
+}
+
 static void *run_client(void *socket)
 {
     service.serve((int)(intptr_t)socket);

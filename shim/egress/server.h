@@ -18,6 +18,7 @@ struct service {
 int server_listen(const struct sockaddr_in *address);
 /* Has a socket listen on every address: an IPv6 one on those of both families. */
 int server_listen_on_port(int socket, uint16_t port);
+int server_client_count(void);
 /*
  * Serves `listener`, if any, and those that arrive on the channel, until the channel is closed or
  * shut down.

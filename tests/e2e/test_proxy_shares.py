@@ -2,16 +2,17 @@
 
 import contextlib
 import os
+import re
 import socket
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from support import BUSYBOX, WORKBENCH, wait_until
+from support import BUSYBOX, WORKBENCH, run, wait_until
 from support.commands import TIMEOUT
 from support.network import ADDRESS
-from support.proxy import helpers
+from support.proxy import Proxied, helpers
 
 LIMIT = 0.2
 BEYOND = 0.1
@@ -88,3 +89,15 @@ def test_each_proxy_is_a_user_of_its_own(docker, make_policy):
         uid = int((path / "status").read_text().split("Uid:")[1].split()[0])
         # No engine lets a caller ask for so high a uid, and no other process has this pid.
         assert uid >= 1 << 31 and uid % (1 << 22) == int(path.name)
+
+
+def test_only_a_few_connections_may_grow_large_buffers(agentsbx):
+    with socket.create_server(("127.0.0.1", 0), backlog=100) as server:
+        target = "{}:{}".format(*server.getsockname())
+        agentsbx.policy.write({"network": {"allow": [target]}})
+        sandbox = Proxied(agentsbx)
+        for _ in range(100):
+            sandbox.tunnel(target)
+        sizes = re.findall(r",tb(\d+),", run("ss", "-tmH", "dst", target).stdout)
+        sandbox.end()
+    assert len(sizes) == 100 and sizes.count(str(128 << 10)) == 100 - 64

@@ -61,6 +61,18 @@ static void idle_time_is_not_saved_up(void **state)
     assert_true(budget_settle(&budget, now) < 0);
 }
 
+static void dials_are_free_at_first_and_then_evenly_spaced(void **state)
+{
+    (void)state;
+    uint64_t booked = 0;
+    for (uint64_t now = 5; now < 1000000; now += 60000) { /* a minute's rest restores them all */
+        for (int i = 0; i < BUDGET_FREE_DIALS; i++)
+            assert_int_equal(budget_dial_wait_ms(&booked, now), 0);
+        for (int i = 1; i <= 1000; i++)
+            assert_int_equal(budget_dial_wait_ms(&booked, now), i * 1000 / BUDGET_DIALS_PER_SECOND);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -68,6 +80,7 @@ int main(void)
         cmocka_unit_test(a_sandbox_at_its_limit_spares_nothing),
         cmocka_unit_test(two_proxies_share_one_budget),
         cmocka_unit_test(idle_time_is_not_saved_up),
+        cmocka_unit_test(dials_are_free_at_first_and_then_evenly_spaced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
