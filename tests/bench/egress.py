@@ -38,13 +38,16 @@ def client_hello() -> bytes:
 
 
 def serve(listener: socket.socket) -> None:
-    """Answers a ClientHello with one byte, and any further byte with BULK_BYTES."""
+    """Answers a ClientHello with one byte, "?" with another, and "x" with BULK_BYTES."""
 
     def answer(connection: socket.socket) -> None:
         with connection:
             connection.recv(1 << 16)
             connection.sendall(b"x")
-            while connection.recv(1):
+            while asked := connection.recv(1):
+                if asked == b"?":
+                    connection.sendall(b"!")
+                    continue
                 for _ in range(BULK_BYTES // len(BLOCK)):
                     connection.sendall(BLOCK)
 
@@ -85,6 +88,12 @@ class Client:
         with self.connect():
             return (time.perf_counter() - start) * 1e3
 
+    def round_trip_ms(self, connection: socket.socket) -> float:
+        start = time.perf_counter()
+        connection.sendall(b"?")
+        assert connection.recv(1) == b"!"
+        return (time.perf_counter() - start) * 1e3
+
     def open_at_once_ms(self) -> float:
         start = time.perf_counter()
         with contextlib.ExitStack() as held:
@@ -93,9 +102,12 @@ class Client:
         return (time.perf_counter() - start) * 1e3
 
     def measure(self) -> list[float]:
+        with self.connect() as connection:
+            trips = [self.round_trip_ms(connection) for _ in range(CONNECTIONS)]
         return [
             statistics.median(self.megabytes_per_second() for _ in range(BULK_ROUNDS)),
             statistics.median(self.connect_ms() for _ in range(CONNECTIONS)),
+            statistics.median(trips),
             self.open_at_once_ms(),
         ]
 
@@ -107,27 +119,35 @@ def run_client(port: int, *prefix: str) -> list[float]:
     return [float(figure) for figure in result.stdout.split()]
 
 
-def main() -> None:
-    binary = os.path.abspath(os.environ["AGENTSBX"])
+def start_server() -> int:
+    """Returns its port."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     listener = socket.create_server(("127.0.0.1", 0), backlog=AT_ONCE)
-    port = listener.getsockname()[1]
     threading.Thread(target=serve, args=[listener], daemon=True).start()
+    return int(listener.getsockname()[1])
 
+
+def main() -> None:
+    binary = os.path.abspath(os.environ["AGENTSBX"])
+    port = start_server()
     with tempfile.TemporaryDirectory() as folder:
         policy = Path(folder, "policy.json")
         network = {"allow": [f"{NAME}:{port}", f"127.0.0.1:{port}"]}
         policy.write_text(json.dumps({"network": network, "audit": {"dir": f"{folder}/log"}}))
         direct = run_client(port)
         proxied = run_client(port, binary, "--policy", str(policy), "sandbox", "--")
+    print_table("Egress", direct, proxied)
 
+
+def print_table(heading: str, direct: list[float], proxied: list[float]) -> None:
     rows = [
         ("Throughput, MB/s", 0, "at least 500"),
         ("Connect to first byte, ms", 2, "under 1 added"),
+        ("Round trip, ms", 2, "under 1 added"),
         (f"Open {AT_ONCE} at once, ms", 0, "all succeed"),
     ]
-    print(f"{'Egress':<28}{'direct':>8}{'tunnel':>8}  goal")
+    print(f"{heading:<28}{'direct':>8}{'proxied':>8}  goal")
     for (title, digits, goal), without, through in zip(rows, direct, proxied, strict=True):
         print(f"{title:<28}{without:>8.{digits}f}{through:>8.{digits}f}  {goal}")
 
@@ -135,5 +155,8 @@ def main() -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--client"]:
         print(*Client(int(sys.argv[2])).measure())
+    elif sys.argv[1:2] == ["--server"]:
+        print(start_server(), flush=True)
+        sys.stdin.read()
     else:
         main()

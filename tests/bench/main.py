@@ -25,6 +25,11 @@ def egress(_: Timer) -> None:
     run_script("egress.py")
 
 
+def inbound(_: Timer) -> None:
+    """an inbound port's throughput and latency"""
+    run_script("inbound.py")
+
+
 def disk(_: Timer) -> None:
     """the disk limit's overshoot and cost"""
     run_script("disk.py")
@@ -51,6 +56,7 @@ CASES: dict[str, Callable[[Timer], None]] = {
     "audit": growing.audit,
     "crowd": growing.crowd,
     "egress": egress,
+    "inbound": inbound,
     "disk": disk,
 }
 
