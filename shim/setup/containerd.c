@@ -100,6 +100,8 @@ static int add(struct config *config, const struct runtime *runtime)
     strings binary = option_of(config, name, "BinaryName");
     if (set_if_absent(config, key_of(config, name, "runtime_type"), RUNC_SHIM) < 0 ||
         set_if_absent(config, key_of(config, name, "pod_annotations"), "[\"agentsbx.*\"]") < 0 ||
+        set_if_absent(config, key_of(config, name, "container_annotations"),
+                      "[\"io.kubernetes.container.ports\"]") < 0 ||
         (!strings_contain(toml_strings(toml, binary), runtime->path) &&
          toml_set(toml, binary, arena_format("\"%s\"", runtime->path)) < 0))
         return -1;

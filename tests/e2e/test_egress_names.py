@@ -1,16 +1,13 @@
 """Whatever a caller tells Docker, an allowed name leads where the host says that it does."""
 
 import os
-import socketserver
 from pathlib import Path
 
 import pytest
-from support import BUSYBOX, run
-from support.internet import PUBLIC, Internet, Resolver, running_internet
+from support import BUSYBOX
+from support.internet import OTHER, OTHER_RESOLVER, PUBLIC, other_resolver, running_internet
 from support.proxy import helpers, only
 
-OTHER = "11.0.0.8"  # where the caller would like the name to lead
-OTHER_RESOLVER = "192.0.2.54"
 FETCH = [BUSYBOX, "wget", "-qO-", "http://index.test/hello"]
 SERVE = [BUSYBOX, "sh", "-c", "echo peer >/tmp/hello && httpd -h /tmp && echo up && sleep 600"]
 WAYS = ["add-host", "dns", "dns on a network", "hosts file", "resolv.conf", "host's network"]
@@ -18,15 +15,9 @@ WAYS = ["add-host", "dns", "dns on a network", "hosts file", "resolv.conf", "hos
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    other = Internet(tmp_path_factory.mktemp("other"))
-    other.names = {"index.test": [[OTHER]], "unknown.test": [[OTHER]]}
-    for address in (OTHER, OTHER_RESOLVER):
-        run("ip", "address", "add", f"{address}/32", "dev", "lo")
-    stub = socketserver.ThreadingUDPServer((OTHER_RESOLVER, 53), Resolver)
-    with running_internet(tmp_path_factory.mktemp("internet")) as world, other.serving(stub):
+    folder = tmp_path_factory.mktemp("internet")
+    with running_internet(folder) as world, other_resolver(folder) as other:
         yield world, other
-    for address in (OTHER, OTHER_RESOLVER):
-        run("ip", "address", "delete", f"{address}/32", "dev", "lo")
 
 
 @pytest.fixture(autouse=True)

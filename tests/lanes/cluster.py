@@ -15,7 +15,7 @@ def container(script, name="main", **fields):
 
 
 def resource(kind, name, annotations=None, **fields):
-    metadata = {"name": name, "annotations": annotations}
+    metadata = {"name": name, "annotations": annotations, "labels": {"name": name}}
     return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
 
 

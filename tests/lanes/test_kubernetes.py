@@ -1,15 +1,20 @@
 """Pods and Jobs on a real kubelet and containerd. All start at once; a test awaits its own."""
 
+import contextlib
 import functools
+import json
 import os
 import shlex
 import socket
+import urllib.request
 
 import guarantees
 import pytest
 from cluster import IMAGE, NODE_IP, Cluster, container, pod, resource
 from support import REPO, AuditLog, wait_until
 from support.footprint import cgroups, processes, state_of
+from support.internet import OTHER, OTHER_RESOLVER, PUBLIC, other_resolver, running_internet
+from support.policies import Policy
 
 LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
@@ -43,6 +48,16 @@ IDENTITY_MOUNTS = [
     {"name": "settings", "mountPath": "/colour", "subPath": "colour"},
 ]
 LIST_FILES = container("find /whole/aws/ /part /colour -type f -size +0 2>/dev/null; echo end")
+OPEN = {"runtimeClassName": "agentsbx-open"}
+OPEN_POLICY = {"extends": "workbench", "network": {"allow": ["index.test:80"]}}
+NETWORK_PROBES = {
+    "tcp": {"tcpSocket": {"port": 8080}, "periodSeconds": 1},
+    "http": {"httpGet": {"port": 8080, "path": "/hostname"}, "periodSeconds": 1},
+}
+STEERING = {
+    "aliases": {"hostAliases": [{"ip": OTHER, "hostnames": ["index.test"]}]},
+    "dns": {"dnsPolicy": "None", "dnsConfig": {"nameservers": [OTHER_RESOLVER]}},
+}
 
 RESOURCES = [
     *(
@@ -77,12 +92,38 @@ RESOURCES = [
         ),
     ),
     pod("doomed", container(f"echo up; {IDLE}")),
+    pod("declared", container(IDLE, ports=[{"containerPort": 8080}])),
+    pod(
+        "web",
+        container("until [ -e /tmp/end ]; do sleep 0.1; done", "first"),
+        container(f"httpd -p 127.0.0.1:8081; {IDLE}", readinessProbe=NETWORK_PROBES["tcp"]),
+        container(IDLE, "second", readinessProbe=NETWORK_PROBES["http"]),
+        **OPEN,
+    ),
+    resource(
+        "Service",
+        "web",
+        spec={"selector": {"name": "web"}, "ports": [{"port": 80, "targetPort": 8080}]},
+    ),
+    *(pod(way, container(IDLE), **spec, **OPEN) for way, spec in STEERING.items()),
+    *(
+        pod(f"{way}-control", container(IDLE), **spec, runtimeClassName=None)
+        for way, spec in STEERING.items()
+    ),
 ]
 audit = AuditLog()
 
 
 @pytest.fixture(scope="module")
-def cluster(artefacts, tmp_path_factory):
+def internet(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("internet")
+    with running_internet(folder) as world, other_resolver(folder):
+        yield world
+
+
+@pytest.fixture(scope="module")
+def cluster(artefacts, internet, tmp_path_factory):
+    Policy("open", audit.dir, OPEN_POLICY)
     cluster = Cluster(tmp_path_factory.mktemp("cluster"), artefacts[0])
     cluster.create(RESOURCES)
     cluster("create", "-f", REPO / "contrib/kubernetes/job.yaml")
@@ -199,6 +240,70 @@ def test_nothing_answers_at_the_pods_address(cluster):
     socket.create_connection((cluster.status("control")["podIP"], 8080)).close()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection((cluster.status("plain")["podIP"], 8080)).close()
+
+
+def test_a_declared_port_that_stays_dead_is_named(cluster):
+    assert "published port 8080/tcp: not in the policy's" in cluster.logs("declared", 1)
+    assert audit.one(cluster.container_id("declared"), "dead_port")["port"] == 8080
+
+
+@pytest.fixture(scope="module")
+def web(cluster):
+    """The Pod's address, once the probes have failed with no server and passed with one."""
+
+    def ready():
+        return {each["name"]: each["ready"] for each in cluster.started("web")["containerStatuses"]}
+
+    def refusals():
+        selector = "involvedObject.name=web,reason=Unhealthy"
+        events = cluster("get", "events", "--field-selector", selector).stdout
+        return events.count("connection refused")
+
+    wait_until(lambda: refusals() >= len(NETWORK_PROBES), "both probes to fail")
+    assert ready() == {"first": True, "main": False, "second": False}
+    cluster.exec("web", "httpd", "-p", "8080", "-h", "/etc")
+    wait_until(lambda: ready()["main"] and ready()["second"], "both probes to pass")
+    return cluster.status("web")["podIP"]
+
+
+def test_probes_and_a_service_reach_an_inbound_port(cluster, web):
+    address = json.loads(cluster("get", "service", "web", "-o", "json").stdout)["spec"]["clusterIP"]
+
+    def fetch():
+        with contextlib.suppress(OSError):
+            return urllib.request.urlopen(f"http://{address}/hostname", timeout=2).read()
+
+    assert wait_until(fetch, "the Service") == b"web\n"
+
+
+def test_published_leaves_a_pods_localhost_servers_private(cluster, web):
+    assert connect(cluster, "web", "127.0.0.1", 8081) == "ok"
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((web, 8081)).close()
+
+
+def test_an_inbound_port_lets_no_sandbox_in_or_out(cluster, web):
+    assert connect(cluster, "control", web, 8080) == "ok"
+    assert connect(cluster, "plain", web, 8080) == "ENETUNREACH"
+    assert connect(cluster, "web", cluster.started("control")["podIP"], 8080) == "ENETUNREACH"
+
+
+def test_a_connection_belongs_to_the_container_that_serves_it(cluster, web):
+    with socket.create_connection((web, 8080)) as connection:
+        cluster.exec("web", "touch", "/tmp/end", container="first", check=False)
+        wait_until(lambda: audit.records(cluster.container_id("web"), "delete"), "its end")
+        connection.sendall(b"GET /hostname HTTP/1.0\r\n\r\n")
+        assert connection.makefile().read().endswith("web\n")
+    carriers = {record["id"] for record in audit.records(event="inbound")}
+    assert [audit.one(id, "create")["container"] for id in carriers] == ["main"]
+
+
+@pytest.mark.parametrize("way", STEERING)
+def test_a_pod_cannot_point_an_allowed_name_elsewhere(cluster, internet, way):
+    for name, address in (f"{way}-control", OTHER), (way, PUBLIC):
+        internet.reset()
+        assert cluster.exec(name, "wget", "-qO-", "http://index.test/hello").stdout == "hello\n"
+        assert internet.dialled == [address]
 
 
 def test_records_name_the_workload(cluster):

@@ -25,6 +25,8 @@ PUBLIC = "11.0.0.7"  # the proxy would refuse the ranges that are reserved for d
 PRIVATE = "10.77.0.7"
 PRIVATE_V6 = "fd77::7"
 RESOLVER = "192.0.2.53"
+OTHER = "11.0.0.8"  # where a caller would like a name to lead
+OTHER_RESOLVER = "192.0.2.54"
 SITES = [
     "index.test",
     "other.test",
@@ -183,6 +185,27 @@ def host_resolver():
 
 
 @contextlib.contextmanager
+def on_loopback(*addresses):
+    with contextlib.ExitStack() as stack:
+        for address in addresses:
+            whole = f"{address}/{128 if ':' in address else 32}"
+            run("ip", "address", "add", whole, "dev", "lo")
+            stack.callback(run, "ip", "address", "delete", whole, "dev", "lo")
+        yield
+
+
+@contextlib.contextmanager
+def other_resolver(directory):
+    """A caller's own name server, which answers with OTHER."""
+    other = Internet(directory)
+    other.names = {"index.test": [[OTHER]], "unknown.test": [[OTHER]]}
+    with on_loopback(OTHER, OTHER_RESOLVER):
+        stub = socketserver.ThreadingUDPServer((OTHER_RESOLVER, 53), Resolver)
+        with other.serving(stub):
+            yield other
+
+
+@contextlib.contextmanager
 def running_internet(directory):
     assert not run("ip", "route", "show", "default").stdout, "the fence must have no way out"
     world = Internet(directory / "site")
@@ -193,9 +216,7 @@ def running_internet(directory):
     world.publish_repository()
     site = functools.partial(Site, directory=world.root)
     with contextlib.ExitStack() as stack:
-        for address in (f"{PUBLIC}/32", f"{PRIVATE}/32", f"{RESOLVER}/32", f"{PRIVATE_V6}/128"):
-            run("ip", "address", "add", address, "dev", "lo")
-            stack.callback(run, "ip", "address", "delete", address, "dev", "lo")
+        stack.enter_context(on_loopback(PUBLIC, PRIVATE, RESOLVER, PRIVATE_V6))
         stub = socketserver.ThreadingUDPServer((RESOLVER, 53), Resolver)
         stack.enter_context(world.serving(stub))
         stack.enter_context(world.serving(WebServer(("::", 80), site)))
