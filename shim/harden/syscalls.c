@@ -21,6 +21,7 @@
         index, COMPARE_MASKED_EQ, mask, value \
     }
 #define HAS(index, bit) MASKED(index, bit, bit)
+#define SPACE_IOCTL(number) MASKED(1, 0xffff, 'X' << 8 | (number))
 
 enum {
     MULTIPATH_TCP = 262,
@@ -117,6 +118,11 @@ static const struct argument_rule absent_forms[] = {
     {"socket", {IS(2, MULTIPATH_TCP)}},
     /* A lease would keep the supervisor from opening the file to measure or hash it. */
     {"fcntl", {IS(1, F_SETLEASE)}},
+    /* Other ways to reserve disk space, which the disk meter would take for someone else's. */
+    {"ioctl", {SPACE_IOCTL(40)}}, /* RESVSP */
+    {"ioctl", {SPACE_IOCTL(42)}}, /* RESVSP64 */
+    {"ioctl", {SPACE_IOCTL(57)}}, /* ZERO_RANGE */
+    {"ioctl", {SPACE_IOCTL(32)}}, /* FSSETXATTR, which on XFS sets how much each write reserves */
 };
 
 static void add_form(struct seccomp_profile *profile, const struct argument_rule *form,
@@ -169,23 +175,33 @@ int plan_syscalls(const struct policy *whole, struct syscall_plan *out)
     return 0;
 }
 
-/*
- * One fallocate can take a whole disk before the meter sees it, so a call that neither the disk nor
- * the memory limit has room for fails. The bound is a power of two, as each makes another filter.
- */
-static void bound_reservations(struct hardened *plan)
+static bool always_allows(const struct seccomp_profile *profile, const char *name)
 {
-    const uint64_t *limits = plan->main.limits;
-    uint64_t room = limits[LIMIT_DISK], bound = 1;
-    if (limits[LIMIT_MEMORY] != UNLIMITED && limits[LIMIT_MEMORY] > room)
-        room = limits[LIMIT_MEMORY];
-    if (room > INT64_MAX)
+    bool allowed = !profile->set || profile->default_action == FILTER_ALLOW;
+    EACH(rule, profile->rules) {
+        if (!strings_contain(rule->names, name))
+            continue;
+        if (rule->action != FILTER_ALLOW)
+            return false;
+        allowed |= !rule->conditions.count;
+    }
+    return allowed;
+}
+
+/*
+ * The disk limit needs the supervisor to count and pace fallocate. A call that it lets go ahead has
+ * passed no further filter, so where the caller's profile might object, the call is absent instead.
+ */
+static void watch_reservations(struct hardened *plan)
+{
+    static const struct argument_rule reserving = {"fallocate",
+                                                   {MASKED(1, FALLOC_FL_PUNCH_HOLE, 0)}};
+    if (plan->main.limits[LIMIT_DISK] == UNLIMITED ||
+        !strings_contain(plan->request.policy->syscalls.allow, reserving.name))
         return;
-    while (bound < room)
-        bound *= 2;
-    struct argument_rule too_long = {
-        "fallocate", {MASKED(1, FALLOC_FL_PUNCH_HOLE, 0), {3, COMPARE_GT, bound, 0}}};
-    add_form(&plan->syscalls.guards, &too_long, FILTER_ERRNO, ENOSPC);
+    bool wanted = always_allows(&plan->spec.seccomp, reserving.name);
+    add_form(&plan->syscalls.guards, &reserving, wanted ? FILTER_REFUSE : FILTER_ERRNO,
+             wanted ? 0 : EOPNOTSUPP);
 }
 
 int harden_syscalls(struct hardened *plan)
@@ -194,7 +210,7 @@ int harden_syscalls(struct hardened *plan)
     if (plan_syscalls(plan->request.policy, &plan->syscalls) < 0)
         return -1;
     if (plan->syscalls.guards.set)
-        bound_reservations(plan);
+        watch_reservations(plan);
     if (plan->syscalls.allowlist.set && plan->caller.engine != ENGINE_SANDBOX)
         CHANGE(plan, "linux.seccomp", plan->spec.seccomp.set ? "the caller's profile" : "none",
                plan->spec.seccomp.set ? "the allowlist, intersected with it" : "the allowlist",

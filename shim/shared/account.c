@@ -1,22 +1,30 @@
 #include "shared/account.h"
 
+#include <string.h>
 #include <sys/sysmacros.h>
 
 #include "shared/inode.h"
 
 enum {
-    MAX_GONE = 1 << 16
+    MAX_GONE = 1 << 16,
+    DOUBT_NS = 500000000, /* a process's counters are out of sight for a moment when it ends */
 };
 
 struct entry {
     uint64_t key;
     uint64_t born_ns; /* tells apart files that had the same number; 0 if unknown */
-    uint64_t base;    /* the size that is not the sandbox's doing */
-    uint64_t size;
+    uint64_t size, charged;
+    uint64_t doubt; /* recent growth that is not charged, but for which credit may still come */
+    uint64_t grew_ns;
     uint32_t made_in, noted_in, found_in; /* numbers of censuses */
-    bool own;
+    bool written;
     bool gone; /* kept a while: a file that was only being moved must not come back as another's */
 };
+
+static uint64_t lower(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
 
 static size_t entry_count(const struct account *account)
 {
@@ -41,15 +49,12 @@ static struct entry *find(const struct account *account, uint64_t key)
 
 static uint64_t charge(const struct entry *entry)
 {
-    return entry->own && !entry->gone && entry->size > entry->base ? entry->size - entry->base : 0;
+    return entry->gone ? 0 : entry->charged;
 }
 
-static uint64_t size_of(uint64_t apparent, uint64_t sectors)
+static uint64_t size_of(uint64_t sectors)
 {
-    const uint64_t most = 1ULL << 44; /* so that sums cannot wrap */
-    uint64_t size = apparent > sectors * 512 ? apparent : sectors * 512;
-    if (size > most)
-        return most;
+    uint64_t size = lower(sectors, 1ULL << 35) * 512; /* so that sums cannot wrap */
     return size ? (size + ACCOUNT_BLOCK - 1) / ACCOUNT_BLOCK * ACCOUNT_BLOCK : ACCOUNT_BLOCK;
 }
 
@@ -60,58 +65,84 @@ static uint64_t further_names(const struct statx *file)
     return swept && file->stx_nlink ? file->stx_nlink - 1 : 0;
 }
 
-/* Only writes to plain files are reported. */
-static bool is_watched(const struct account *account, const struct statx *file)
+static void renew_credit(struct account *account)
 {
-    return S_ISREG(file->stx_mode) && !account->blind;
+    account->granted_ns = file_clock_ns();
+    account->grant(account);
 }
 
-static bool was_forgotten(const struct account *account, uint64_t born_ns)
+/* Asking the kernel is slow, so it is done only for a file that has changed since the last time. */
+static uint64_t spend(struct account *account, enum credit kind, uint64_t wanted,
+                      const struct statx *file)
 {
-    return born_ns >= account->started_ns && born_ns <= account->forgot_ns;
+    if (wanted > account->granted[kind] - account->spent[kind] &&
+        timestamp_ns(file->stx_ctime) >= account->granted_ns)
+        renew_credit(account);
+    uint64_t spent = lower(wanted, account->granted[kind] - account->spent[kind]);
+    account->spent[kind] += spent;
+    return spent;
 }
 
-/* How large a file with no entry was before the sandbox came to it. */
-static uint64_t former_size(struct account *account, const struct statx *file,
-                            const struct entry *entry)
+static void settle_doubt(struct account *account, struct entry *entry, const struct statx *file,
+                         unsigned evidence)
 {
-    uint64_t new_from = is_watched(account, file) ? account->others_until_ns : account->started_ns;
-    if ((entry->born_ns ? entry->born_ns >= new_from : account->surveyed) ||
-        was_forgotten(account, entry->born_ns))
-        return 0;
-    if (account->surveyed)
-        return ACCOUNT_BLOCK; /* it was small */
-    if (!entry->own || !S_ISREG(file->stx_mode))
-        return entry->size;
-    /* The write came before the survey did. It added no more than the filesystem lost. */
-    uint64_t grown = entry->size < account->unexplained ? entry->size : account->unexplained;
-    account->unexplained -= grown;
-    return entry->size - grown;
+    enum credit names =
+        evidence & ACCOUNT_WITNESSED ? CREDIT_NAMES_COUNTED : CREDIT_NAMES_ESTIMATED;
+    bool is_new = entry->doubt == entry->size, plain = S_ISREG(file->stx_mode);
+    /* Every write to a plain file is reported, but mknod makes an empty one with no report. */
+    bool has_data = plain && (entry->written || account->blind);
+    uint64_t covered = 0;
+    if (!plain)
+        covered = spend(account, names, entry->doubt, file);
+    else if (is_new && (has_data || !file->stx_blocks))
+        covered = spend(account, names, ACCOUNT_BLOCK, file);
+    if (is_new && entry->written)
+        covered = ACCOUNT_BLOCK;
+    if (has_data && file->stx_blocks)
+        covered += spend(account, CREDIT_DATA, entry->doubt - covered, file);
+    entry->charged += covered;
+    entry->doubt -= covered;
 }
 
-/* Fills in an entry for a file that has none, and says whether it needs one. */
-static bool admit(struct account *account, const struct statx *file, struct entry *entry)
+static void resize(struct entry *entry, uint64_t size)
+{
+    if (size > entry->size) {
+        entry->doubt += size - entry->size;
+        entry->grew_ns = file_clock_ns();
+    } else {
+        uint64_t of_doubt = lower(entry->size - size, entry->doubt);
+        entry->doubt -= of_doubt;
+        entry->charged -= lower(entry->size - size - of_doubt, entry->charged);
+    }
+    entry->size = size;
+}
+
+/* Says how large a file with no entry was before. False if it needs no entry. */
+static bool admit(const struct account *account, const struct statx *file, uint64_t size,
+                  struct entry *entry)
 {
     bool changed = timestamp_ns(file->stx_ctime) >= account->started_ns;
-    entry->own = entry->own || was_forgotten(account, entry->born_ns) ||
-                 (changed && !is_watched(account, file));
-    if (entry->own || entry->size > account->small || !entry->born_ns) {
-        entry->base = former_size(account, file, entry);
-        return true;
-    }
-    /* mknod makes an empty file with no report. */
-    if (entry->born_ns >= account->started_ns && !file->stx_blocks) {
-        account->unlisted += ACCOUNT_BLOCK;
-        account->certain += ACCOUNT_BLOCK;
-    }
-    return false;
+    bool is_old = entry->born_ns ? entry->born_ns < account->started_ns : !account->surveyed;
+    bool suspect =
+        changed && (account->blind || !S_ISREG(file->stx_mode) || (!is_old && !file->stx_blocks));
+    if (!entry->written && !suspect && size <= account->small && entry->born_ns)
+        return false;
+    if (!changed)
+        entry->size = size;
+    else if (is_old && account->surveyed) /* it had no entry because it was small */
+        entry->size = ACCOUNT_BLOCK;
+    else if (is_old) /* it grew by no more than its filesystem did */
+        entry->size = size - lower(size - ACCOUNT_BLOCK, account->growth);
+    else if (entry->born_ns && entry->born_ns <= account->forgot_ns)
+        entry->size = entry->charged = size;
+    return true;
 }
 
 static void note_found(struct account *account, struct entry *entry)
 {
     /* Files made during a census may never have existed all at once. */
     bool existed = entry->made_in != account->census || entry->born_ns <= account->census_began_ns;
-    if (entry->own && existed && entry->found_in != account->census) {
+    if (entry->charged && existed && entry->found_in != account->census) {
         entry->found_in = account->census;
         account->certain += charge(entry);
     }
@@ -119,22 +150,19 @@ static void note_found(struct account *account, struct entry *entry)
 
 uint64_t account_note(struct account *account, const struct statx *file, unsigned evidence)
 {
+    uint64_t size = size_of(file->stx_blocks) + further_names(file) * ACCOUNT_BLOCK;
     struct entry seen = {
         .key = key_of(makedev(file->stx_dev_major, file->stx_dev_minor), file->stx_ino),
-        .size = size_of(file->stx_size, file->stx_blocks) + further_names(file) * ACCOUNT_BLOCK,
+        .born_ns = file->stx_mask & STATX_BTIME ? timestamp_ns(file->stx_btime) : 0,
         .made_in = account->census,
-        .own = evidence & ACCOUNT_WRITTEN,
+        .written = evidence & ACCOUNT_WRITTEN,
     };
-    if (file->stx_mask & STATX_BTIME)
-        seen.born_ns = timestamp_ns(file->stx_btime);
-
     struct entry *entry = find(account, seen.key);
     uint64_t before = entry ? charge(entry) : 0;
     if (entry && entry->born_ns == seen.born_ns) {
-        entry->own |= seen.own || (!is_watched(account, file) && seen.size > entry->base);
-        entry->size = seen.size;
+        entry->written |= seen.written;
         entry->gone = false;
-    } else if (!admit(account, file, &seen)) {
+    } else if (!admit(account, file, size, &seen)) {
         return 0;
     } else if (entry) {
         *entry = seen; /* the number is free only once the file is truly gone */
@@ -143,6 +171,9 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
         buffer_add(&account->entries, &seen, sizeof seen);
         entry = entry_at(account, entry_count(account) - 1);
     }
+    resize(entry, size);
+    if (entry->doubt)
+        settle_doubt(account, entry, file, evidence);
     entry->noted_in = account->census;
     account->total = account->total - before + charge(entry);
     if (evidence & ACCOUNT_FOUND)
@@ -156,8 +187,7 @@ uint64_t account_charge(const struct account *account, const struct stat *file)
     if (!entry)
         return 0;
     struct entry now = *entry;
-    uint64_t size = size_of((uint64_t)file->st_size, (uint64_t)file->st_blocks);
-    now.size = size < now.size ? size : now.size;
+    resize(&now, size_of((uint64_t)file->st_blocks));
     return charge(&now);
 }
 
@@ -174,7 +204,9 @@ void account_begin_census(struct account *account, uint64_t now_ns)
 {
     account->census++;
     account->census_began_ns = now_ns;
-    account->certain = account->unlisted = 0;
+    account->certain = 0;
+    renew_credit(account);
+    memcpy(account->granted_before_census, account->granted, sizeof account->granted);
 }
 
 static void forget_gone(struct account *account)
@@ -184,7 +216,7 @@ static void forget_gone(struct account *account)
     for (size_t i = 0; i < entry_count(account); i++) {
         const struct entry *entry = entry_at(account, i);
         if (entry->gone) {
-            if (entry->own && entry->born_ns > account->forgot_ns)
+            if (entry->charged && entry->born_ns > account->forgot_ns)
                 account->forgot_ns = entry->born_ns;
             continue;
         }
@@ -197,17 +229,22 @@ static void forget_gone(struct account *account)
 void account_end_census(struct account *account)
 {
     size_t gone = 0;
-    account->total = account->unlisted;
+    account->total = account->doubted = 0;
     for (size_t i = 0; i < entry_count(account); i++) {
         struct entry *entry = entry_at(account, i);
         if (entry->noted_in != account->census)
             account->freed += charge(entry);
         entry->gone = entry->noted_in != account->census;
-        if (!entry->own)
-            entry->base = entry->size;
+        if (entry->grew_ns + DOUBT_NS < account->census_began_ns)
+            entry->doubt = 0;
         gone += entry->gone;
+        account->doubted += entry->doubt;
         account->total += charge(entry);
     }
+    /* The census has seen all that the older credit paid for, so the rest of that lapses. */
+    for (size_t kind = 0; kind < CREDITS; kind++)
+        if (account->spent[kind] < account->granted_before_census[kind])
+            account->spent[kind] = account->granted_before_census[kind];
     if (gone > MAX_GONE)
         forget_gone(account);
     account->surveyed = true;

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/walk.h"
 #include "shared/inode.h"
 
@@ -33,9 +34,23 @@ static bool is_over(const struct census *census)
     return census->account.certain > census->setup.limit;
 }
 
+static const struct place *place_of(const struct census *census, const struct statx *file)
+{
+    EACH(place, census->places)
+        if (place->mount == file->stx_mnt_id)
+            return place;
+    return NULL;
+}
+
+unsigned census_evidence(const struct census *census, const struct statx *file)
+{
+    const struct place *place = place_of(census, file);
+    return place && place->witnessed ? ACCOUNT_WITNESSED : 0;
+}
+
 static enum walk_next note(struct census *census, const struct statx *file, unsigned evidence)
 {
-    account_note(&census->account, file, evidence | ACCOUNT_FOUND);
+    account_note(&census->account, file, evidence | census_evidence(census, file) | ACCOUNT_FOUND);
     if (++census->files % FILES_PER_PAUSE == 0)
         census->pause(census);
     return is_over(census) ? WALK_FAIL : WALK_ENTER;
@@ -64,15 +79,20 @@ static void add_filesystem(struct census *census, int fd, const struct statx *to
     *LIST_ADD(&census->filesystems) = found;
 }
 
+static bool mark_mount(const struct census *census, unsigned action, uint64_t events, int fd)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return fanotify_mark(census->group, action | FAN_MARK_MOUNT, events, AT_FDCWD, path) == 0;
+}
+
 struct place *census_add_place(struct census *census, int fd, struct statx *top)
 {
     if (fd < 0 || examine(fd, "", AT_EMPTY_PATH, top) < 0) {
         close_fd(&fd);
         return NULL;
     }
-    const char *path = S_ISDIR(top->stx_mode) ? "." : arena_format("/proc/self/fd/%d", fd);
-    if (census->group >= 0 && fanotify_mark(census->group, FAN_MARK_ADD | FAN_MARK_MOUNT,
-                                            FAN_MODIFY | FAN_CLOSE_WRITE, fd, path) < 0)
+    if (census->group >= 0 && !mark_mount(census, FAN_MARK_ADD, FAN_MODIFY | FAN_CLOSE_WRITE, fd))
         close_fd(&census->group);
     census->account.blind |= census->group < 0;
     add_filesystem(census, fd, top);
@@ -81,16 +101,16 @@ struct place *census_add_place(struct census *census, int fd, struct statx *top)
     return place;
 }
 
-static bool is_place(const struct census *census, uint64_t mount)
+bool census_report_opens(const struct census *census, bool wanted)
 {
+    bool done = true;
     EACH(place, census->places)
-        if (place->mount == mount)
-            return true;
-    return false;
+        done &= mark_mount(census, wanted ? FAN_MARK_ADD : FAN_MARK_REMOVE, FAN_OPEN, place->fd);
+    return done;
 }
 
 /* A writable mount inside a place is one too, unless it is memory. */
-static void add_inner_mount(struct census *census, const struct walk_entry *entry)
+static void add_inner_mount(struct census *census, size_t index, const struct walk_entry *entry)
 {
     AUTO_CLOSE int fd = openat(entry->dir, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct statfs inner, outer;
@@ -99,12 +119,17 @@ static void add_inner_mount(struct census *census, const struct walk_entry *entr
         (inner.f_flags & ST_RDONLY) || (inner.f_type == TMPFS_MAGIC && outer.f_type != TMPFS_MAGIC))
         return;
     struct place *place = census_add_place(census, take_fd(&fd), &top);
-    if (place)
-        place->unwatched = true;
+    if (!place)
+        return;
+    /* It was used before it was found, so only a watch that was there already has counted. */
+    const struct place *around = &census->places.items[index];
+    place->witnessed = around->witnessed && !memcmp(&inner.f_fsid, &outer.f_fsid, sizeof(fsid_t));
+    place->unwatched = true;
 }
 
 struct place_walk {
     struct census *census;
+    size_t index;
     struct place place;
 };
 
@@ -117,20 +142,21 @@ static enum walk_next visit_place(void *owner, const struct walk_entry *entry)
     if (examine(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, &file) < 0)
         return WALK_ENTER;
     if (file.stx_mnt_id != walk->place.mount) {
-        if (!is_place(census, file.stx_mnt_id))
-            add_inner_mount(census, entry);
+        if (!place_of(census, &file))
+            add_inner_mount(census, walk->index, entry);
         return WALK_SKIP;
     }
     bool changed = timestamp_ns(file.stx_ctime) >= census->account.started_ns;
     if (changed && S_ISDIR(file.stx_mode) && (file.stx_mode & readable) != readable &&
         geteuid() != 0)
         census->saw_hiding_place = true;
-    return note(census, &file, changed && walk->place.unwatched ? ACCOUNT_WRITTEN : 0);
+    return note(census, &file,
+                changed && walk->place.unwatched && S_ISREG(file.stx_mode) ? ACCOUNT_WRITTEN : 0);
 }
 
 static int walk_place(struct census *census, size_t index)
 {
-    struct place_walk walk = {census, census->places.items[index]};
+    struct place_walk walk = {census, index, census->places.items[index]};
     census->places.items[index].unwatched = false;
     struct statx top;
     if (examine(walk.place.fd, "", AT_EMPTY_PATH, &top) < 0)
@@ -163,7 +189,7 @@ static enum walk_next visit_layer(void *owner, const struct walk_entry *entry)
     struct statx file;
     if (examine(deep ? entry->dir : walk->merged, entry->name, AT_SYMLINK_NOFOLLOW, &file) < 0)
         return WALK_ENTER;
-    return note(walk->census, &file, deep ? ACCOUNT_WRITTEN : 0);
+    return note(walk->census, &file, deep && S_ISREG(file.stx_mode) ? ACCOUNT_WRITTEN : 0);
 }
 
 static int walk_layer(struct census *census)
@@ -196,10 +222,11 @@ static int note_held(struct census *census, int dir, const char *link, bool can_
         return -1;
     if (S_ISSOCK(file.stx_mode) && carries_descriptors(dir, link))
         census->saw_hiding_place = true;
-    if (!S_ISREG(file.stx_mode) || !is_place(census, file.stx_mnt_id))
+    if (!S_ISREG(file.stx_mode) || !place_of(census, &file))
         return 0;
     bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
                   (mode.st_mode & S_IWUSR);
+    census->saw_open_holes |= writes && file.stx_size > file.stx_blocks * 512;
     note(census, &file, writes ? ACCOUNT_WRITTEN : 0);
     return 0;
 }
@@ -230,13 +257,13 @@ static void note_mapping(struct census *census, int process, const char *line)
 }
 
 /* Whatever fails here does so because the thread has ended. */
-static void scan_thread(struct census *census, pid_t thread)
+static void scan_thread(struct census *census, const char *folder)
 {
-    AUTO_CLOSE int process = open(arena_format("/proc/%d", thread), O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int process = open(folder, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int descriptors = openat(process, "fd", O_PATH | O_CLOEXEC);
     if (descriptors >= 0)
         walk_tree(descriptors, WALK_SKIP_FORBIDDEN, visit_descriptor, census);
-    FILE *maps = fopen(arena_format("/proc/%d/maps", thread), "re");
+    FILE *maps = fopen(path_from(folder, "maps"), "re");
     if (!maps)
         return;
     char *line = NULL;
@@ -248,6 +275,7 @@ static void scan_thread(struct census *census, pid_t thread)
 
 struct thread_scan {
     struct census *census;
+    const char *proc;
     pid_t last;
 };
 
@@ -256,8 +284,10 @@ static enum walk_next visit_thread(void *owner, const struct walk_entry *entry)
 {
     struct thread_scan *scan = owner;
     pid_t thread = (pid_t)strtol(entry->name, NULL, 10);
-    if (!scan->last || syscall(SYS_kcmp, scan->last, thread, KCMP_FILES, 0, 0) != 0) {
-        scan_thread(scan->census, thread);
+    /* The numbers in a sandbox's own /proc mean nothing to kcmp. */
+    if (!scan->last || !text_equal(scan->proc, "/proc") ||
+        syscall(SYS_kcmp, scan->last, thread, KCMP_FILES, 0, 0) != 0) {
+        scan_thread(scan->census, path_from(scan->proc, entry->name));
         scan->last = thread;
     }
     return WALK_SKIP;
@@ -266,11 +296,10 @@ static enum walk_next visit_thread(void *owner, const struct walk_entry *entry)
 static void scan_processes(struct census *census)
 {
     struct arena_mark mark = arena_mark();
-    int *pids = NULL;
-    size_t count = census->setup.pids(census->setup.owner, &pids);
-    for (size_t i = 0; i < count && !is_over(census); i++) {
-        AUTO_CLOSE int threads = open(arena_format("/proc/%d/task", pids[i]), O_PATH | O_CLOEXEC);
-        struct thread_scan scan = {census, 0};
+    strings folders = census->setup.processes(census->setup.owner);
+    for (size_t i = 0; i < folders.count && !is_over(census); i++) {
+        AUTO_CLOSE int threads = open(path_from(folders.items[i], "task"), O_PATH | O_CLOEXEC);
+        struct thread_scan scan = {census, path_parent(folders.items[i]), 0};
         if (threads >= 0)
             walk_tree(threads, WALK_SKIP_FORBIDDEN, visit_thread, &scan);
     }
@@ -281,7 +310,7 @@ int census_take(struct census *census)
 {
     bool layer = false;
     int result = 0;
-    census->saw_hiding_place = false;
+    census->saw_hiding_place = census->saw_open_holes = false;
     for (size_t i = 0; i < census->places.count && result == 0; i++) { /* the list may grow */
         if (census->places.items[i].on_layer)
             layer = true;

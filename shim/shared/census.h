@@ -3,11 +3,13 @@
 
 #include "shared/account.h"
 #include "shared/disk_meter.h"
+#include "shared/witness.h"
 
 struct place {
     int fd;
     uint64_t mount;
     bool on_layer;  /* what is added to it lands in `upper` */
+    bool witnessed; /* the names that the sandbox makes in it are counted */
     bool unwatched; /* it may have been written to before it was marked */
 };
 
@@ -25,10 +27,12 @@ struct census {
     LIST(struct place) places;
     LIST(struct filesystem) filesystems;
     int group; /* reports writes through the places' mounts; -1 if it cannot */
+    struct witness witness;
     struct account account;
     /* There is a place that it cannot look into: descriptors in transit on a socket or, without
      * root, a closed folder. */
     bool saw_hiding_place;
+    bool saw_open_holes; /* a mapping can fill those with no report */
     /* Called every few hundred files. */
     void (*pause)(struct census *census);
     size_t files;
@@ -36,5 +40,9 @@ struct census {
 
 /* Takes `fd`, the top of a mount, and marks that mount. Sets errno only. */
 struct place *census_add_place(struct census *census, int fd, struct statx *top);
+/* Adds opens to what the marks report, or takes them off again. False if it cannot. */
+bool census_report_opens(const struct census *census, bool wanted);
+/* The evidence that comes from where a file lies. */
+unsigned census_evidence(const struct census *census, const struct statx *file);
 /* Notes all that it finds in the account. It may stop early once the limit is certainly passed. */
 int census_take(struct census *census);

@@ -2,13 +2,14 @@
  * Three sources, from cheap to dear. Marks on the sandbox's own mounts report the files that it
  * writes. The filesystems' free space hints at what no mark reports: folders, links and mapped
  * pages. When those two say that the limit may be passed, and now and then anyway, a census
- * decides.
+ * decides. account.h says how the sandbox's growth is told from others'.
  */
 #include "shared/disk_meter.h"
 
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/fanotify.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
@@ -27,12 +28,11 @@
 enum {
     METER_BYTES = 1, /* from the thread */
     METER_MEASURE,
-    METER_EXEC, /* carries the time */
+    METER_EXEC,
 };
 
 enum {
-    FAST_WRITER_BYTES_PER_MS = 4 << 20, /* looks come sooner as the limit nears */
-    SHORTEST_LOOK_MS = 2,
+    SHORTEST_LOOK_MS = 2, /* looks come sooner as the limit nears */
     LONGEST_BATCH_MS = 50,
     LONGEST_BUSY_LOOK_MS = 250,
     IDLE_LOOK_MS = 1000,
@@ -55,10 +55,9 @@ struct meter {
     bool lost_events;
     bool urgent;     /* the census under way must not rest */
     bool asked;      /* a measurement is awaited */
-    bool resurvey;   /* others_until_ns has moved since the last census began */
+    bool resurvey;   /* others may have added files, and a process is about to start */
     uint64_t passed; /* the bytes that passed the limit, or 0 */
-    /* How much the fullest filesystem has grown, whoever wrote. Freeing takes nothing off. */
-    uint64_t growth, growth_at_census, growth_at_survey, total_at_survey;
+    uint64_t growth_at_census;
     uint64_t cpu_ns, cpu_at_census;
     uint64_t batch_until_ms, recount_after_ms, burst_began_ms, rested_ms, census_took_ms,
         census_ended_ms;
@@ -74,6 +73,7 @@ static uint64_t excess(uint64_t value, uint64_t over)
     return value > over ? value - over : 0;
 }
 
+/* Growth is that of the fullest filesystem. Freeing takes nothing off. */
 static void sample_filesystems(struct meter *meter)
 {
     uint64_t most = 0;
@@ -89,10 +89,29 @@ static void sample_filesystems(struct meter *meter)
             most = used - filesystem->used;
         filesystem->used = used;
     }
-    meter->growth += most;
-    struct account *account = &meter->census.account;
-    account->unexplained = excess(meter->growth - meter->growth_at_survey,
-                                  excess(account->total, meter->total_at_survey));
+    meter->census.account.growth += most;
+}
+
+static void raise_to(uint64_t *value, uint64_t least)
+{
+    *value += excess(least, *value);
+}
+
+static void grant_credit(struct account *account)
+{
+    struct meter *meter =
+        (struct meter *)((char *)account - offsetof(struct meter, census.account));
+    struct witness *witness = &meter->census.witness;
+    uint64_t *granted = account->granted;
+    struct arena_mark mark = arena_mark();
+    struct effort effort = meter->census.setup.effort(meter->census.setup.owner);
+    arena_release(mark);
+    witness_update(witness);
+    uint64_t estimated = excess(effort.names * ACCOUNT_BLOCK, granted[CREDIT_NAMES_ESTIMATED]);
+    raise_to(&granted[CREDIT_DATA], effort.bytes);
+    granted[CREDIT_NAMES_ESTIMATED] += estimated;
+    granted[CREDIT_NAMES_COUNTED] += witness->names * ACCOUNT_BLOCK + witness->missed * estimated;
+    *witness = (struct witness){.group = witness->group, .pid_namespace = witness->pid_namespace};
 }
 
 static void take_event(struct meter *meter, const struct fanotify_event_metadata *event)
@@ -103,9 +122,12 @@ static void take_event(struct meter *meter, const struct fanotify_event_metadata
         meter->lost_events = true;
         return;
     }
+    if (!(event->mask & (FAN_MODIFY | FAN_CLOSE_WRITE)) || !S_ISREG(file.stx_mode))
+        return;
     if (!meter->census.account.surveyed)
         sample_filesystems(meter);
-    uint64_t bytes = account_note(&meter->census.account, &file, ACCOUNT_WRITTEN);
+    uint64_t bytes = account_note(&meter->census.account, &file,
+                                  ACCOUNT_WRITTEN | census_evidence(&meter->census, &file));
     if (bytes > meter->census.setup.limit)
         meter->passed = bytes;
     if (bytes > meter->census.setup.limit / LARGE_FILES_MAX && file.stx_nlink)
@@ -129,7 +151,8 @@ static void take_events(struct meter *meter)
 
 static uint64_t at_most_added(const struct meter *meter)
 {
-    return meter->census.account.total + meter->growth - meter->growth_at_census;
+    const struct account *account = &meter->census.account;
+    return account->total + account->growth - meter->growth_at_census;
 }
 
 static bool may_be_over(const struct meter *meter)
@@ -156,28 +179,15 @@ static void answer_within_limit(struct meter *meter)
     answer(meter, clamp(meter->census.account.total, 0, meter->census.setup.limit));
 }
 
-static void begin_survey(struct meter *meter, uint64_t time_ns)
-{
-    struct account *account = &meter->census.account;
-    account->others_until_ns = time_ns;
-    account->surveyed = false;
-    take_events(meter);
-    sample_filesystems(meter);
-    meter->growth_at_survey = meter->growth;
-    meter->total_at_survey = account->total;
-    meter->resurvey = true;
-}
-
 static void take_message(struct meter *meter)
 {
     struct message message;
-    uint64_t time_ns;
     if (channel_receive(meter->channel, &message) < 0)
         meter->passed = UINT64_MAX; /* no one is listening, so stop */
     else if (message.type == METER_MEASURE)
         meter->asked = true;
-    else if (meter->census.group >= 0 && message_body(&message, &time_ns, sizeof time_ns) == 0)
-        begin_survey(meter, time_ns);
+    else
+        meter->resurvey = true;
 }
 
 static void recount_large_files(struct meter *meter)
@@ -203,6 +213,7 @@ static void look(struct meter *meter, uint64_t wait_ms)
              (int)(batch_ms && batch_ms < wait_ms ? batch_ms : wait_ms)) > 0 &&
         sources[0].revents)
         take_message(meter);
+    witness_update(&meter->census.witness); /* before its queue fills */
     take_events(meter);
     recount_large_files(meter);
     sample_filesystems(meter);
@@ -236,7 +247,9 @@ static uint64_t hidden_past_limit(const struct census *census)
 {
     const struct account *account = &census->account;
     uint64_t limit = census->setup.limit;
-    if (!census->saw_hiding_place || (!account->blind && account->total + account->freed <= limit))
+    uint64_t at_most =
+        account->blind ? account->granted[CREDIT_DATA] : account->total + account->freed;
+    if (!census->saw_hiding_place || at_most <= limit)
         return 0;
     EACH(filesystem, census->filesystems)
         if (excess(filesystem->used, filesystem->used_at_first) > limit)
@@ -250,11 +263,12 @@ static int take_census(struct meter *meter)
     struct account *account = &census->account;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
+    sample_filesystems(meter);
     uint64_t began = meter->burst_began_ms = clock_monotonic_ms();
     bool was_asked = meter->asked;
     meter->urgent = may_be_over(meter);
     meter->rested_ms = 0;
-    meter->growth_at_census = meter->growth;
+    meter->growth_at_census = account->growth;
     meter->cpu_at_census = meter->cpu_ns;
     account->blind = meter->census.group < 0 || meter->lost_events;
     meter->lost_events = meter->resurvey = false;
@@ -271,7 +285,6 @@ static int take_census(struct meter *meter)
     meter->passed = hidden_past_limit(census);
     if (meter->passed)
         return 0;
-    account->surveyed = !meter->resurvey;
     account->blind = meter->census.group < 0;
     meter->census_ended_ms = clock_monotonic_ms();
     meter->census_took_ms = meter->census_ended_ms - began - meter->rested_ms;
@@ -283,23 +296,25 @@ static int take_census(struct meter *meter)
 /* UINT64_MAX when none is needed. */
 static uint64_t census_due_in_ms(const struct meter *meter)
 {
+    const struct account *account = &meter->census.account;
     uint64_t rest = meter->census_took_ms;
     if (meter->resurvey || meter->asked)
         return 0;
     if (meter->cpu_ns == meter->cpu_at_census && !meter->lost_events &&
-        meter->census.account.total <= meter->census.setup.limit)
+        account->total + account->doubted <= meter->census.setup.limit)
         return UINT64_MAX;
     if (!may_be_over(meter))
         rest = clamp(rest * ROUTINE_REST, ROUTINE_CENSUS_MS, UINT64_MAX);
     return excess(meter->census_ended_ms + rest + 1, clock_monotonic_ms());
 }
 
-/* Only a census sees a file that was made sparse by its name. It takes no space, so is not worth a
- * long one. */
+/* Others may free space meanwhile and so hide the growth. A short census is worth that doubt. */
 static bool answer_needs_census(const struct meter *meter)
 {
-    return may_be_over(meter) || (meter->census_took_ms <= BURST_MS &&
-                                  (meter->census.group < 0 || meter->census.account.total > 0));
+    return may_be_over(meter) ||
+           at_most_added(meter) + meter->census.account.doubted > meter->census.setup.limit ||
+           (meter->census_took_ms <= BURST_MS &&
+            (meter->census.group < 0 || meter->census.account.total > 0));
 }
 
 static uint64_t read_cpu_ns(const struct meter *meter)
@@ -315,13 +330,15 @@ static void sleep_until_change(struct meter *meter)
 {
     uint64_t began = clock_monotonic_ms();
     /* What the sandbox did before the alarm was set shows in its CPU time. */
-    if (alarm_set(&meter->alarm, &meter->census) && read_cpu_ns(meter) == meter->cpu_ns) {
+    if (alarm_set(&meter->alarm, &meter->census) && census_report_opens(&meter->census, true) &&
+        read_cpu_ns(meter) == meter->cpu_ns) {
         struct pollfd sources[] = {{meter->channel, POLLIN, 0},
                                    {meter->census.group, POLLIN, 0},
                                    {meter->alarm, POLLIN, 0}};
         poll(sources, COUNT_OF(sources), -1);
     }
     alarm_clear(meter->alarm);
+    census_report_opens(&meter->census, false);
     bool paid_off = clock_monotonic_ms() - began >= IDLE_LOOK_MS;
     meter->looks_before_sleep =
         paid_off ? 0 : clamp(2 * meter->looks_before_sleep, 1, MOST_LOOKS_BEFORE_SLEEP);
@@ -338,8 +355,8 @@ static int measure_until_passed(struct meter *meter)
             return fail_within("measure disk use");
         if (due_ms == 0)
             continue;
-        bool idle =
-            due_ms == UINT64_MAX && wait_ms > LONGEST_BUSY_LOOK_MS && meter->census.group >= 0;
+        bool idle = due_ms == UINT64_MAX && wait_ms > LONGEST_BUSY_LOOK_MS &&
+                    meter->census.group >= 0 && !meter->census.saw_open_holes;
         if (idle && meter->idle_looks++ >= meter->looks_before_sleep) {
             sleep_until_change(meter);
             due_ms = 0;
@@ -384,6 +401,8 @@ static int add_place(struct census *census, const char *path, const struct stat 
         return fail_errno("measure disk use in %s", path);
     place->on_layer = layer && S_ISDIR(top.stx_mode) &&
                       makedev(top.stx_dev_major, top.stx_dev_minor) == layer->st_dev;
+    /* No one else writes to the layer while the sandbox runs, but for a rare `docker cp`. */
+    place->witnessed = !place->on_layer && witness_watch(&census->witness, place->fd);
     return 0;
 }
 
@@ -392,13 +411,16 @@ static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
     struct census *census = &meter->census;
     census->setup = *setup;
     census->pause = pause_census;
-    census->account.started_ns = census->account.others_until_ns = file_clock_ns();
+    census->account.started_ns = file_clock_ns();
+    census->account.grant = grant_credit;
     census->account.small = clamp(setup->limit / SMALL_FILES, ACCOUNT_BLOCK, 1 << 20);
     census->setup.root = fcntl(setup->root, F_DUPFD_CLOEXEC, 0);
     meter->resurvey = true;
     meter->census.group = geteuid() == 0 && !setup->other_mounts
                               ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK)
                               : -1;
+    census->witness =
+        (struct witness){.group = -1, .pid_namespace = census->group < 0 ? -1 : setup->init};
 
     struct stat layer;
     bool layered = setup->upper && setup->rootfs && stat(setup->rootfs, &layer) == 0 &&
@@ -440,6 +462,7 @@ int disk_meter_start(const struct disk_meter_setup *setup)
     EACH(place, meter->census.places)
         close_fd(&place->fd);
     close_fd(&meter->census.group);
+    close_fd(&meter->census.witness.group);
     close_fd(&meter->census.setup.root);
     close_fd(&meter->channel);
     return -1;
@@ -447,8 +470,7 @@ int disk_meter_start(const struct disk_meter_setup *setup)
 
 int disk_meter_before_exec(int meter)
 {
-    uint64_t now_ns = file_clock_ns();
-    return channel_send(meter, METER_EXEC, &now_ns, sizeof now_ns, NULL, 0);
+    return channel_say(meter, METER_EXEC);
 }
 
 int disk_meter_request(int meter)

@@ -1,12 +1,15 @@
-/* Answers and counts the calls that the filter refuses. An allowed call never comes here. */
+/* Answers and counts the calls that the filter refuses. Of allowed calls, only fallocate comes
+ * here. */
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "kernel/filter.h"
+#include "supervise/effort.h"
 #include "supervise/run.h"
 #include "supervise/setgid.h"
 
@@ -51,12 +54,15 @@ static const char *unknown_call(int number)
     return number >= 0 && number < PLAUSIBLE_NUMBERS ? arena_format("#%d", number) : "others";
 }
 
+static bool policy_allows(const struct syscall_policy *policy, const char *name)
+{
+    return strings_contain(policy->allow, name) && !strings_contain(policy->deny, name);
+}
+
 static int judge(struct run *run, const struct seccomp_notif *call)
 {
-    const struct syscall_policy *policy = &run->policy->syscalls;
     const char *name = syscall_name(call->data.nr);
-    bool by_arguments =
-        name && strings_contain(policy->allow, name) && !strings_contain(policy->deny, name);
+    bool by_arguments = name && policy_allows(&run->policy->syscalls, name);
     int error = name ? EPERM : ENOSYS;
     if (by_arguments && setgid_folder(run->listener.fd, call, name, run->sandbox->ready[READY_ROOT],
                                       run->process, &error))
@@ -73,6 +79,11 @@ static int judge(struct run *run, const struct seccomp_notif *call)
     return error;
 }
 
+static bool is_reservation(const struct run *run, const struct seccomp_notif *call)
+{
+    return call->data.nr == SYS_fallocate && policy_allows(&run->policy->syscalls, "fallocate");
+}
+
 static void on_listener(void *owner, short events)
 {
     struct run *run = owner;
@@ -87,9 +98,18 @@ static void on_listener(void *owner, short events)
     if (ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return; /* the caller was interrupted */
     struct arena_mark mark = arena_mark();
-    struct seccomp_notif_resp answer = {.id = call.id, .error = -judge(run, &call)};
+    struct seccomp_notif_resp answer = {.id = call.id};
+    uint64_t resume_ms = 0;
+    if (!is_reservation(run, &call))
+        answer.error = -judge(run, &call);
+    else if (!(answer.error = -effort_reserve(run, &call, &resume_ms)))
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE; /* safe, as only registers were judged */
     arena_release(mark);
     ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    if (resume_ms) {
+        listener->events = 0;
+        listener->due_ms = resume_ms;
+    }
 
     uint64_t now = clock_monotonic_ms();
     if (now >= run->denial_window_ms) {

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "supervise/effort.h"
 #include "supervise/run.h"
 
 enum {
@@ -20,10 +21,12 @@ void ending_begin(struct run *run, struct exit_report report)
     run->exited_ms = clock_monotonic_ms();
     run->phase = PHASE_EMPTYING;
     run->cpu_clock.due_ms = 0;
-    if (run_is_main(run))
+    if (run_is_main(run)) {
         run->sandbox->news->ending = true;
-    else
+    } else {
         deadline_note_exec(run);
+        effort_end_exec(run);
+    }
     input_finish(run);
 }
 

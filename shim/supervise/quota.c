@@ -5,6 +5,8 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "shared/disk_meter.h"
+#include "supervise/effort.h"
+#include "supervise/members.h"
 #include "supervise/run.h"
 
 enum {
@@ -47,17 +49,16 @@ static void on_disk(void *owner, short events)
         run->disk.events = 0;
 }
 
-static uint64_t sandbox_cpu_ns(const void *cgroups)
+/* Without a cgroup there is no cheap way to tell, so the sandbox is taken to be always running. */
+static uint64_t sandbox_cpu_ns(const void *owner)
 {
-    return cgroup_cpu_ns(cgroups);
+    const struct run *run = owner;
+    return cgroup_exists(&run->cgroups) ? cgroup_cpu_ns(&run->cgroups) : clock_monotonic_ms();
 }
 
-static size_t sandbox_pids(const void *cgroups, int **out)
+static strings sandbox_processes(const void *owner)
 {
-    pid_list pids = {0};
-    cgroup_pids(cgroups, &pids);
-    *out = pids.items;
-    return pids.count;
+    return members_list(((const struct run *)owner)->sandbox);
 }
 
 static int start_disk_meter(struct run *run)
@@ -71,9 +72,11 @@ static int start_disk_meter(struct run *run)
         .rootfs = plan->spec.root.path,
         .limit = run->process->limits[LIMIT_DISK],
         .other_mounts = run->sandbox->delegation.folder,
+        .init = run->sandbox->init,
         .cpu_ns = sandbox_cpu_ns,
-        .pids = sandbox_pids,
-        .owner = &run->sandbox->state.cgroups,
+        .processes = sandbox_processes,
+        .effort = effort_so_far,
+        .owner = run,
     };
     int meter = disk_meter_start(setup);
     if (meter >= 0)
@@ -87,6 +90,8 @@ int quota_start(struct run *run)
     run_watch(run, &run->cpu_clock, -1, on_cpu_clock);
     if (limits[LIMIT_CPU_TIME] != UNLIMITED)
         run->cpu_clock.due_ms = run->started_ms;
+    if (run_is_main(run) && effort_start() < 0)
+        return -1;
     bool metered =
         run_is_main(run) && run->plan->disk_places.count && limits[LIMIT_DISK] != UNLIMITED;
     return metered ? start_disk_meter(run) : 0;

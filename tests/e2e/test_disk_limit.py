@@ -12,7 +12,7 @@ from support.commands import TIMEOUT
 
 MB = 1 << 20
 LIMIT = ["-e", "AGENTSBX_DISK=20M"]
-# Each adds about 30 MB, in files that are each under the limit.
+# Each adds 30 MB or more, in files that are each under the limit.
 WAYS = {
     "writing": "for i in range(3): open(f'f{i}', 'wb').write(bytes(10 * MB))",
     "small files": "for i in range(7500): open(f'f{i}', 'w').close()",
@@ -20,7 +20,15 @@ WAYS = {
     "names of one link": "os.symlink('x', 'l')\n"
     "for i in range(7500): os.link('l', f'l{i}', follow_symlinks=False)",
     "fallocate": "for i in range(3): os.posix_fallocate(new(i), 0, 10 * MB)",
-    "sparse": "for i in range(3): os.ftruncate(new(i), 10 * MB)",
+    "children that no one waits for": """
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+for i in range(200):
+    if not (pid := os.fork()):
+        os.write(new(i), bytes(2 * MB))
+        os._exit(0)
+    while os.path.exists(f"/proc/{pid}"):
+        time.sleep(0.001)
+""",
     "deleted": "for i in range(3): fd = new(i); os.unlink(str(i)); os.write(fd, bytes(10 * MB))",
     "mapped and deleted": """
 mmap = ctypes.CDLL(None).mmap
@@ -34,7 +42,7 @@ for i in range(3):
 """,
 }
 PRELUDE = """
-import ctypes, os, socket, time
+import ctypes, os, signal, socket, time
 MB = 1 << 20
 new = lambda name: os.open(str(name), os.O_RDWR | os.O_CREAT)
 """

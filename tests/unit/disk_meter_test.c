@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 
+#include "shared/account.h"
 #include "shared/disk_meter.h"
 #include "shared/inode.h"
 
@@ -17,6 +18,7 @@ enum {
 
 static int meter;
 static bool marked;
+static _Atomic uint64_t effort_bytes, effort_names;
 
 static uint64_t always_running(const void *owner)
 {
@@ -24,11 +26,23 @@ static uint64_t always_running(const void *owner)
     return file_clock_ns();
 }
 
-static size_t this_process(const void *owner, int **out)
+static strings this_process(const void *owner)
 {
     (void)owner;
-    *(*out = NEW(int)) = getpid();
-    return 1;
+    return STRINGS(arena_format("/proc/%d", getpid()));
+}
+
+static struct effort told_effort(const void *owner)
+{
+    (void)owner;
+    return (struct effort){effort_bytes, effort_names};
+}
+
+/* A sandbox that may have done anything. */
+static struct effort endless_effort(const void *owner)
+{
+    (void)owner;
+    return (struct effort){effort_bytes += 100 * MB, effort_names += 100000};
 }
 
 static int set_up(void **state)
@@ -72,18 +86,26 @@ static uint64_t measure(void)
     return next_result();
 }
 
-static void start(const char *before)
+static void start_with(const char *before, struct effort (*effort)(const void *))
 {
+    effort_bytes = effort_names = 0;
     shell(before);
     let_files_age();
     AUTO_CLOSE int root = open(".", O_PATH);
     struct disk_meter_setup setup = {.root = root, .places = STRINGS("/place"), .limit = LIMIT};
     setup.cpu_ns = always_running;
-    setup.pids = this_process;
+    setup.processes = this_process;
+    setup.effort = effort;
+    setup.init = -1;
     meter = disk_meter_start(&setup);
     assert_ok(meter);
     /* The second answer follows the first survey. */
     assert_int_equal(measure() + measure(), 0);
+}
+
+static void start(const char *before)
+{
+    start_with(before, endless_effort);
 }
 
 static void assert_stops(const char *script)
@@ -112,10 +134,12 @@ static void counts_folders(void **state)
     assert_stops("cd place; mkdir $(seq 1100)");
 }
 
-static void counts_sparse_files(void **state)
+static void holes_are_free(void **state)
 {
     (void)state;
-    assert_stops("truncate -s 3M place/a place/b");
+    start(":");
+    shell("truncate -s 30M place/a place/b");
+    assert_in_range(measure(), 0, LIMIT);
 }
 
 static void counts_reserved_space(void **state)
@@ -128,7 +152,7 @@ static int nameless_file(void)
 {
     int fd = open("place/nameless", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     assert_int_equal(unlink("place/nameless"), 0);
-    assert_int_equal(ftruncate(fd, 3 * MB), 0);
+    assert_int_equal(posix_fallocate(fd, 0, 3 * MB), 0);
     return fd;
 }
 
@@ -168,21 +192,21 @@ static void counts_the_growth_of_an_old_file_but_not_its_size(void **state)
     assert_in_range(next_result(), LIMIT + 1, 6 * MB);
 }
 
-static void tells_the_host_apart_only_with_marks(void **state)
+static void charges_no_more_than_the_sandbox_wrote(void **state)
+{
+    (void)state;
+    start_with(":", told_effort);
+    effort_bytes = 5;
+    shell("head -c 20M /dev/zero >host/big; echo more >>place/big; cd host; mkdir $(seq 1100)");
+    assert_in_range(measure(), 0, ACCOUNT_BLOCK + 5);
+}
+
+static void a_busy_sandbox_is_not_charged_for_files_that_it_only_read(void **state)
 {
     (void)state;
     start(":");
     shell("head -c 20M /dev/zero >host/big; cat place/big >/dev/null");
-    if (!marked) {
-        assert_true(next_result() > LIMIT);
-        return;
-    }
-    assert_in_range(measure(), 0, LIMIT);
-    let_files_age();
-    assert_ok(disk_meter_before_exec(meter));
-    assert_in_range(measure() + measure(), 0, LIMIT);
-    shell("echo more >>place/big");
-    assert_in_range(measure(), 0, LIMIT);
+    assert_true(marked ? measure() == 0 : next_result() > LIMIT);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -193,12 +217,13 @@ int main(void)
         TEST(counts_one_large_file),
         TEST(counts_small_files),
         TEST(counts_folders),
-        TEST(counts_sparse_files),
+        TEST(holes_are_free),
         TEST(counts_reserved_space),
         TEST(counts_deleted_files_that_are_open_or_mapped),
         TEST(deleting_frees),
         TEST(counts_the_growth_of_an_old_file_but_not_its_size),
-        TEST(tells_the_host_apart_only_with_marks),
+        TEST(charges_no_more_than_the_sandbox_wrote),
+        TEST(a_busy_sandbox_is_not_charged_for_files_that_it_only_read),
     };
     int failures = 0;
     marked = geteuid() == 0 && unshare(CLONE_NEWNS) == 0 &&
