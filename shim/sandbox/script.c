@@ -19,7 +19,7 @@ const struct language *script_language(const struct policy *policy, const char *
 }
 
 /* The names at the top of the workspace when the run starts. */
-static strings workspace_names(const struct job *job)
+static strings workspace_names(const struct job *job, const char *script)
 {
     strings names = {0};
     EACH(file, job->files) {
@@ -30,9 +30,22 @@ static strings workspace_names(const struct job *job)
     DIR *folder = job->workspaces.count ? opendir(job->workspaces.items[0]) : NULL;
     if (!folder)
         return names;
-    for (struct dirent *entry; names.count < JOB_MAX_FILES && (entry = readdir(folder));)
-        if (!TEXT_IS_ONE_OF(entry->d_name, ".", ".."))
+    /* Each kind has its own limit, so that a heap of data files cannot push out a module. */
+    enum kind {
+        FOLDER,
+        CODE,
+        OTHER,
+        KINDS
+    };
+    size_t counts[KINDS] = {0};
+    const char *ending = strrchr(path_name(script), '.');
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        enum kind kind = entry->d_type == DT_DIR                           ? FOLDER
+                         : ending && text_ends_with(entry->d_name, ending) ? CODE
+                                                                           : OTHER;
+        if (!TEXT_IS_ONE_OF(entry->d_name, ".", "..") && counts[kind]++ < JOB_MAX_FILES)
             strings_add(&names, arena_text(entry->d_name));
+    }
     closedir(folder);
     return names;
 }
@@ -40,7 +53,7 @@ static strings workspace_names(const struct job *job)
 /* Code looks beside itself, as in `require("./helper")`, so each name is linked there. */
 static void link_siblings(const struct job *job, const char *script, mount_list *mounts)
 {
-    strings names = workspace_names(job);
+    strings names = workspace_names(job, script);
     EACH(name, names)
         if (!text_equal(*name, path_name(script)))
             *LIST_ADD(mounts) = (struct mount){.kind = MOUNT_SYMLINK,

@@ -16,20 +16,24 @@ enum {
 };
 
 /* These are copied even if they were generated or edited, as they have no place for a secret. */
+/* clang-format off */
 static const char *const always[] = {
-    "protocols",  "services",     "rpc",       "mime.types",      "timezone",
-    "os-release", "shells",       "papersize", "ssl/openssl.cnf", "crypto-policies",
-    "fonts",      "matplotlibrc", "java",      "java-*-openjdk",  "texmf",
-    "xml",        "sgml",         NULL};
+    "protocols", "services", "rpc", "mime.types", "timezone", "os-release", "shells", "papersize",
+    "ssl/openssl.cnf", "crypto-policies", "fonts", "matplotlibrc", "java", "java-*-openjdk",
+    "texmf", "xml", "sgml", NULL};
 
 static const char *const never[] = {
     /* The sandbox has its own, or view.c shows the host's. */
     "passwd", "group", "hosts", "hostname", "resolv.conf", "localtime", "alternatives", "ssl/certs",
     "pki/ca-trust", "pki/tls/certs", ".host",
-    /* Only the running system reads these, and each name costs a link at every start. */
-    "apparmor*", "cron*", "dbus-1", "dhcp", "grub.d", "init.d", "initramfs-tools", "kernel",
-    "logcheck", "logrotate*", "modprobe.d", "modules-load.d", "network", "pam.*", "polkit-1",
-    "rc?.d", "rsyslog*", "sysctl.*", "systemd", "tmpfiles.d", "udev", "update-motd.d", NULL};
+    /* These are for booting, logging in and administration. Each name costs a link at each start. */
+    "*user.conf", "apparmor*", "bash_completion*", "cni", "containerd", "cron*", "dbus-1",
+    "debconf.conf", "dhcp", "e2scrub.conf", "environment.d", "grub.d", "init.d", "initramfs-tools",
+    "issue*", "kernel", "libaudit.conf", "logcheck", "logrotate*", "modprobe.d", "modules-load.d",
+    "network", "PackageKit", "pam.*", "polkit-1", "rc?.d", "rmt", "rsyslog*", "security", "selinux",
+    "sensors*", "skel", "sysctl.*", "systemd", "tmpfiles.d", "ucf.conf", "udev", "update-motd.d",
+    NULL};
+/* clang-format on */
 
 struct copier {
     int folder;

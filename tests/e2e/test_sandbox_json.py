@@ -64,6 +64,15 @@ def test_script_is_read_only_and_finds_its_siblings(ask, tmp_path):
     assert result["stdout"] == "5\n"
 
 
+def test_data_files_do_not_push_out_a_scripts_siblings(ask, tmp_path):
+    for number in range(2000):
+        (tmp_path / f"{number}.csv").touch()
+        if number % 100 == 0:
+            (tmp_path / f"{number}.sh").write_text("printf x")
+    code = 'for name in *.sh; do . "${0%/*}/$name"; done'
+    assert ask("-w", tmp_path, "--lang", "sh", input=code)["stdout"] == "x" * 20
+
+
 def test_signed_code(ask, agentsbx, tmp_path):
     public, secret, script = tmp_path / "public", tmp_path / "secret", tmp_path / "job.sh"
     script.write_text("echo signed\n")
