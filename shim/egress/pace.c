@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "cgroup/cgroup.h"
@@ -18,21 +17,14 @@ static struct budget budget;
 static int sandbox_counter = -1;
 static _Atomic uint64_t limit, resolver_ns, due_ns;
 
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 uint64_t pace_own_ns(void)
 {
-    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    return clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 static struct cpu_times read_times(void)
 {
-    return (struct cpu_times){read_clock(CLOCK_MONOTONIC), cgroup_cpu_read_ns(sandbox_counter),
+    return (struct cpu_times){clock_read_ns(CLOCK_MONOTONIC), cgroup_cpu_read_ns(sandbox_counter),
                               pace_own_ns() + resolver_ns};
 }
 
@@ -57,10 +49,10 @@ void pace_note_resolver(uint64_t total_ns)
 
 void pace(void)
 {
-    if (sandbox_counter < 0 || read_clock(CLOCK_MONOTONIC) < due_ns)
+    if (sandbox_counter < 0 || clock_read_ns(CLOCK_MONOTONIC) < due_ns)
         return;
     pthread_mutex_lock(&lock);
-    while (read_clock(CLOCK_MONOTONIC) >= due_ns) {
+    while (clock_read_ns(CLOCK_MONOTONIC) >= due_ns) {
         budget.millicpus = limit;
         if (budget_settle(&budget, read_times()) >= 0)
             due_ns = budget.last.wall_ns + STEP_MS * 1000000ULL;

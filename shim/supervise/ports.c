@@ -179,7 +179,7 @@ static void on_clock(void *owner, short events)
     struct run *run = owner;
     (void)events;
     bool serving = run->phase <= PHASE_RUNNING && ports.proxy->fd >= 0;
-    uint64_t began = clock_monotonic_ms();
+    uint64_t began_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     struct arena_mark mark = arena_mark();
     if (serving && look(run) < 0)
         run_stop_on_failure(run);
@@ -190,8 +190,9 @@ static void on_clock(void *owner, short events)
     uint64_t now = clock_monotonic_ms();
     uint64_t wait = SHORTEST_LOOK_MS + (now - ports.changed_ms) / 16;
     wait = wait < LONGEST_LOOK_MS ? wait : LONGEST_LOOK_MS;
+    uint64_t rest = (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_PER_LOOK / 1000000;
     if (serving)
-        ports.clock.due_ms = now + wait + (now - began > 1 ? (now - began) * REST_PER_LOOK : 0);
+        ports.clock.due_ms = now + (wait > rest ? wait : rest);
 }
 
 int ports_start(struct run *run, const struct egress_setup *setup)
