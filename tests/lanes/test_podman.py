@@ -1,12 +1,15 @@
 """Podman as root, with conmon in place of containerd's shim."""
 
+import contextlib
 import functools
 import os
 import socket
+import urllib.request
 
 import guarantees
 import pytest
-from support import AGENTSBX, BUSYBOX_ROOT, RUNC, AuditLog, Footprint, run
+from support import AGENTSBX, BUSYBOX_ROOT, RUNC, AuditLog, Footprint, run, wait_until
+from support.policies import link_for
 
 IMAGE = "localhost/busybox:test"
 GREEDY = ["--privileged", "--network=host", "--pid=host"]
@@ -100,6 +103,19 @@ def test_missing_command(execute):
 def test_shared_folder(podman, tmp_path):
     podman("run", "--rm", "-v", f"{tmp_path}:/data", IMAGE, "sh", "-c", "echo result >/data/out")
     assert (tmp_path / "out").read_text() == "result\n"
+
+
+def test_a_published_port_leads_in_under_workbench(podman):
+    serve = ["-d", "-p", "8080", IMAGE, "httpd", "-f", "-p", "8080", "-h", "/etc"]
+    id = podman("run", "--hostname=web", *serve, runtime=link_for("workbench")).stdout.strip()
+    port = podman("port", id, "8080").stdout.strip().rpartition(":")[2]
+
+    def fetch():
+        with contextlib.suppress(OSError):
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/hostname", timeout=2).read()
+
+    assert wait_until(fetch, "the published port") == b"web\n"
+    podman("rm", "--force", "--time=0", id, runtime=link_for("workbench"))
 
 
 def test_run_is_logged_and_leaves_nothing(podman, box):
