@@ -12,6 +12,8 @@
 #include "base/path.h"
 #include "cgroup/hierarchies.h"
 #include "cli/commands.h"
+#include "kernel/mounts.h"
+#include "kernel/namespaces.h"
 #include "policy/policy.h"
 #include "setup/config_file.h"
 #include "setup/programs.h"
@@ -89,6 +91,39 @@ static void check_cgroups(struct doctor *doctor)
     else
         report(doctor, GOOD, "cgroups",
                arena_format("v%d with %s", v1 ? 1 : 2, strings_join(needed, ", ")), NULL);
+}
+
+/* Engines keep images on overlayfs, so this maps one that is made of any two folders. */
+static bool can_map_overlay(int user_namespace)
+{
+    AUTO_CLOSE int overlay = mount_new("overlay", "overlay", STRINGS("lowerdir=/etc:/usr"), 0);
+    return overlay >= 0 && mount_map_ids(overlay, user_namespace, false) == 0;
+}
+
+static void check_allowances(struct doctor *doctor)
+{
+    static const char by_uid[] = "pipe buffers, epoll watches and descriptors in flight";
+    if (geteuid() != 0) {
+        report(doctor, NOTE, "neighbours",
+               arena_format("without root, sandboxes share this user's allowance of %s, and each "
+                            "may take a quarter of its inotify instances and timers",
+                            by_uid),
+               NULL);
+        return;
+    }
+    int users = namespace_for_own_uids(&(struct own_uids){0}, (struct id_maps){0});
+    if (users < 0)
+        report(doctor, NOTE, "neighbours",
+               "with no user namespaces, sandboxes of one uid share all its allowances",
+               "set the sysctl user.max_user_namespaces above 0");
+    else if (!can_map_overlay(users))
+        report(doctor, NOTE, "neighbours",
+               arena_format("this kernel cannot id-map overlayfs, so containers of one uid share "
+                            "its allowance of %s",
+                            by_uid),
+               "boot a kernel that can, such as Linux 7.3");
+    else
+        report(doctor, GOOD, "neighbours", "each sandbox has per-user allowances of its own", NULL);
 }
 
 static void check_libraries(struct doctor *doctor)
@@ -242,6 +277,7 @@ int command_doctor(const struct globals *globals, strings args)
     struct doctor doctor = {.globals = &chosen};
     check_kernel(&doctor);
     check_cgroups(&doctor);
+    check_allowances(&doctor);
     check_libraries(&doctor);
     if (check_policy(&doctor)) {
         check_log(&doctor);

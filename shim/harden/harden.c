@@ -21,6 +21,7 @@ static const struct {
     {add_scratch, false},         /* fills the gaps that the caller's mounts leave */
     {add_identity_files, false},  /* needs the home */
     {add_code_mounts, false},     /* for a WebAssembly engine or signed code */
+    {open_top, false},            /* if the policy allows new names in / */
     {harden_kernel_views, false}, /* puts /proc and /dev ahead of every other mount */
     {harden_devices, true},       /* the standard ones */
     {harden_syscalls, true},      /* the allowlist */

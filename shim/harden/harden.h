@@ -103,6 +103,8 @@ struct hardened {
 
 /* On failure out->caller and out->main.verdict still serve for the record of the refusal. */
 int harden(const struct request *request, struct hardened *out);
+/* For a launch that finds that the kernel cannot id-map the sandbox's files. */
+int harden_share_host_uids(struct hardened *plan, const char *why);
 int harden_exec(const struct hardened *sandbox, const struct process *asked, unsigned number,
                 struct launch_process *out);
 /* `limits` holds the sandbox's present ones and is brought up to date. */

@@ -32,6 +32,12 @@ struct folder_facts {
 /* `text` is the start of the file, and a NUL follows it. */
 typedef bool file_test(const char *name, const char *text, size_t size);
 
+struct top_entry {
+    const char *path;
+    bool is_new; /* it is on the container's own layer, and not in the image */
+};
+typedef LIST(struct top_entry) top_entries;
+
 /* The namespaces of a running container of the same Pod, as paths to join. */
 struct pod_namespaces {
     const char *network, *ipc, *uts;
@@ -56,6 +62,7 @@ struct host {
     bool (*is_empty_in_image)(const char *root, const char *path);
     /* The host folder that takes the writes to this root and to no other, or NULL. */
     const char *(*own_layer)(const struct file_facts *root);
+    int (*list_top)(const char *root, const char *own_layer, top_entries *out);
 
     /* False unless `network` names the engine's namespace for that Pod, run under that policy. */
     bool (*find_pod)(const struct host *host, const char *pod_id, const char *policy,

@@ -33,34 +33,13 @@ bool choose_user(const struct policy *policy, struct user *user, struct verdict 
     return !asked.uid;
 }
 
-static int id_on_host(id_mappings mappings, uint32_t id, bool forbid_root, uint32_t *out)
-{
-    bool found = !mappings.count;
-    *out = id;
-    EACH(range, mappings) {
-        if (forbid_root && range->outside == 0)
-            return fail("refused: the user namespace maps an id to the host's root");
-        if (id >= range->inside && id - range->inside < range->size) {
-            *out = range->outside + (id - range->inside);
-            found = true;
-        }
-    }
-    return found ? 0 : fail("the user namespace does not map the id %u", id);
-}
-
-int find_host_ids(const struct hardened *plan, struct launch_process *run)
-{
-    bool forbid_root = plan->request.policy->harden;
-    if (id_on_host(plan->spec.maps.uids, run->process.user.uid, forbid_root, &run->host_uid) < 0)
-        return -1;
-    return id_on_host(plan->spec.maps.gids, run->process.user.gid, forbid_root, &run->host_gid);
-}
-
 int harden_user(struct hardened *plan)
 {
     const struct policy *policy = plan->request.policy;
-    if (policy->harden)
+    if (policy->harden) {
         plan->root_replaced = choose_user(policy, &plan->main.process.user, &plan->main.verdict);
+        choose_own_uids(plan);
+    }
     return find_host_ids(plan, &plan->main);
 }
 

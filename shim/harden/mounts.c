@@ -40,46 +40,6 @@ static const char *field_for(const struct mount *mount)
     return arena_format("mounts[%s]", mount->destination);
 }
 
-/* Maps every id to itself, except that these two trade places. */
-static id_mappings swap_ids(uint32_t a, uint32_t b)
-{
-    uint32_t low = a < b ? a : b;
-    uint32_t high = a < b ? b : a;
-    const struct id_mapping all[] = {
-        {0, 0, low},
-        {low, high, 1},
-        {low + 1, low + 1, low == high ? 0 : high - low - 1},
-        {high, low, low != high},
-        {high + 1, high + 1, UINT32_MAX - high - 1},
-    };
-    id_mappings mappings = {0};
-    for (size_t i = 0; i < COUNT_OF(all); i++)
-        if (all[i].size)
-            *LIST_ADD(&mappings) = all[i];
-    return mappings;
-}
-
-void lend_owner(struct hardened *plan, struct mount *mount, const struct file_facts *folder)
-{
-    /* In a folder like /tmp everyone has access already, and the owner's would reach too far. */
-    bool public = S_ISDIR(folder->mode) && (folder->mode & S_ISVTX) && (folder->mode & S_IWOTH);
-    bool readable = !S_ISDIR(folder->mode) && mount_is_readonly(mount) && (folder->mode & S_IROTH);
-    if (!plan->root_replaced || plan->spec.namespaces[NS_USER].wanted || mount->idmap ||
-        folder->uid == plan->main.host_uid || public || readable)
-        return;
-    /* A group that it is in already, such as a Pod's fsGroup, keeps its id. */
-    uint32_t gid = plan->main.host_gid;
-    EACH(group, plan->main.process.user.groups)
-        gid = *group == folder->gid ? *group : gid;
-    mount->idmap = mount->idmap_optional = true;
-    mount->idmap_tree = mount->recursive;
-    mount->maps =
-        (struct id_maps){swap_ids(folder->uid, plan->main.host_uid), swap_ids(folder->gid, gid)};
-    CHANGE(plan, field_for(mount), arena_format("owned by %u:%u", folder->uid, folder->gid),
-           arena_format("seen as %u:%u", plan->main.host_uid, gid),
-           "root could have used it, and host files are never chowned");
-}
-
 int harden_root(struct hardened *plan)
 {
     struct spec *spec = &plan->spec;

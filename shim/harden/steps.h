@@ -7,7 +7,7 @@
 typedef int harden_step(struct hardened *plan);
 
 harden_step identify_caller, harden_namespaces, harden_hooks, harden_sysctls, harden_user,
-    harden_root, harden_mounts, add_scratch, add_identity_files, add_code_mounts,
+    harden_root, harden_mounts, add_scratch, add_identity_files, add_code_mounts, open_top,
     harden_kernel_views, harden_devices, harden_syscalls, harden_resources, harden_main_process,
     check_delegate;
 
@@ -20,6 +20,7 @@ const char *caller_setting(pairs annotations, strings env, const char *name, con
 
 /* Replaces root, and says whether it did. */
 bool choose_user(const struct policy *policy, struct user *user, struct verdict *verdict);
+void choose_own_uids(struct hardened *plan);
 int find_host_ids(const struct hardened *plan, struct launch_process *run);
 /* NULL unless it is a plain name. */
 const char *own_hostname(const struct hardened *plan);
@@ -80,11 +81,16 @@ void hide_key_folders(struct hardened *plan, struct mount_index *kept, const str
                       strings hidden);
 bool holds_identity_token(const struct hardened *plan, const struct mount *mount);
 
+/* Whether it can never be a scratch place. */
+bool is_system_folder(const char *path);
 bool mount_is_readonly(const struct mount *mount);
 /* The last of the caller's mounts at or above `path`, or NULL. */
 struct mount *mount_covering(const struct hardened *plan, const char *path);
 /* Where a path leads once the image's links are followed. The launch then follows none. */
 const char *real_destination(const struct hardened *plan, const char *path);
 struct mount tmpfs_mount(const char *destination, strings options);
-/* Lets the workload act as the folder's owner, where it has replaced root. */
-void lend_owner(struct hardened *plan, struct mount *mount, const struct file_facts *folder);
+/* Where the workload has replaced root, has the mount show it as the file's owner. Says if it did.
+ */
+bool show_as_owner(const struct hardened *plan, struct mount *mount, const struct file_facts *file);
+/* The same for a file of the host's, unless the workload has no need of it. */
+void lend_owner(struct hardened *plan, struct mount *mount, const struct file_facts *file);

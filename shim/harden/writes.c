@@ -9,20 +9,6 @@ enum {
     PLACES_IN_LINE = 6
 };
 
-static bool is_system_folder(const char *path)
-{
-    static const char *const with_contents[] = {
-        "/bin",           "/boot",           "/dev",         "/etc",           "/lib",
-        "/lib32",         "/lib64",          "/libx32",      "/proc",          "/sbin",
-        "/sys",           "/usr/bin",        "/usr/include", "/usr/lib",       "/usr/lib32",
-        "/usr/lib64",     "/usr/libexec",    "/usr/sbin",    "/usr/local/bin", "/usr/local/include",
-        "/usr/local/lib", "/usr/local/sbin", NULL,
-    };
-    return path_within_any(path, with_contents) ||
-           TEXT_IS_ONE_OF(path, "/", "/usr", "/usr/local", "/usr/share", "/usr/local/share", "/var",
-                          "/var/lib", "/run");
-}
-
 /* Whether the mount is one that hardening put inside a folder of the caller's. */
 static bool is_guard(const struct hardened *plan, const struct mount *mount)
 {

@@ -15,6 +15,7 @@
 #include "host/contents.h"
 #include "host/origins.h"
 #include "host/pod.h"
+#include "host/top.h"
 #include "kernel/creds.h"
 #include "kernel/image.h"
 #include "kernel/mount_table.h"
@@ -22,6 +23,7 @@
 enum {
     MAX_TEXT_BYTES = 4 << 20,
     MAX_SOCKETS = 1024,
+    SPARE_FILES = 512,
 };
 
 /* The last four are FUSE, CIFS, SMB2 and Ceph, which older headers do not name. */
@@ -190,6 +192,10 @@ static uint64_t highest_rlimit(int resource)
 {
     struct rlimit limit = {0};
     getrlimit(resource, &limit);
+    /* Without root, the workload's descriptors in flight count against the runtime's own limit. */
+    if (resource == RLIMIT_NOFILE && geteuid() != 0)
+        return limit.rlim_max -
+               (limit.rlim_max / 2 < SPARE_FILES ? limit.rlim_max / 2 : SPARE_FILES);
     if (limit.rlim_max == RLIM_INFINITY || !creds_have("CAP_SYS_RESOURCE"))
         return limit.rlim_max;
     enum {
@@ -245,6 +251,7 @@ const struct host *host_survey(const char *state_root)
         .read_in_image = read_in_image,
         .is_empty_in_image = is_empty_in_image,
         .own_layer = own_layer,
+        .list_top = top_list,
         .find_pod = pod_find,
         .highest_rlimit = highest_rlimit,
         .disks = disks,

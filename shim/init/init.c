@@ -134,6 +134,8 @@ static int configure_namespaces(struct init *init)
     const struct spec *spec = init->spec;
     if (spec->personality.set && personality((unsigned long)spec->personality.value) < 0)
         return fail_errno("set the personality");
+    if (init->setup->rootless && init->plan->request.policy->harden)
+        namespace_ration_allowances(init->proc);
     return namespace_set_names(spec) < 0 ? -1 : namespace_set_sysctls(spec, init->proc);
 }
 
@@ -186,8 +188,9 @@ static int report_ready(struct init *init)
         count++;
     if (channel_send(init->setup->channel, SYNC_READY, NULL, 0, init->ready, count) < 0)
         return -1;
-    return close_others(
-        3, (const int[]){init->setup->channel, init->proc, init->ready[READY_NETWORK]}, 3);
+    const int keep[] = {init->setup->channel, init->setup->users, init->proc,
+                        init->ready[READY_NETWORK]};
+    return close_others(3, keep, COUNT_OF(keep));
 }
 
 static int (*const steps[])(struct init *) = {
@@ -227,7 +230,10 @@ static pid_t after_start(const struct parent *parent, pid_t pid)
     const struct init *init = parent->context;
     if (init->setup->delegation.folder)
         return delegate_start(init->setup->delegation, pid); /* and stays root, to call it again */
-    return creds_assume(&parent->workload.run->process) < 0 ? -1 : pid;
+    /* Init stays out of the user namespace that only the workload joins. */
+    struct process own = parent->workload.run->process;
+    own.user.uid = init->setup->users < 0 ? own.user.uid : parent->workload.run->host_uid;
+    return creds_assume(&own) < 0 ? -1 : pid;
 }
 
 static int signal_delegate(const struct parent *parent, struct signal_order order)
@@ -251,6 +257,7 @@ void init_main(struct init_setup *setup)
                      .labels = init.labels,
                      .new_keyring = setup->new_keyring,
                      .proc = init.proc,
+                     .users = setup->users,
                      .network = plan->sealed ? init.ready[READY_NETWORK] : -1},
         .before_start = before_start,
         .after_start = after_start,

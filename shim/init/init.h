@@ -15,6 +15,7 @@ struct init_setup {
     struct delegation delegation;
     const struct launch_process *command; /* the main process, or the delegate in its place */
     int channel;
+    int users; /* the user namespace for the workload to join, or -1 */
 };
 
 /* Whether the creator is to make the network namespaces, while init is busy with the mounts. */

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/process.h"
 #include "init/sync.h"
 
@@ -55,15 +56,20 @@ static pid_t start(struct parent *parent)
         parent_abort(parent->channel);
     pid_t pid = workload_spawn(workload, &parent->channel, &listener);
     workload->streams = NULL;
-    if (pid > 0 && parent->after_start)
-        pid = parent->after_start(parent, pid);
-    if (pid < 0 ||
-        channel_send(parent->channel, SYNC_STARTED, NULL, 0, &listener, listener >= 0) < 0) {
+    /* The kernel limits each user's descriptors in flight, so this goes before init changes user.
+     */
+    if (pid > 0 &&
+        channel_send(parent->channel, SYNC_LISTENER, NULL, 0, &listener, listener >= 0) < 0) {
         channel_send_failure(parent->channel);
         abandon(parent, pid);
     }
-    if (listener >= 0)
-        close(listener);
+    close_fd(&listener);
+    if (pid > 0 && parent->after_start)
+        pid = parent->after_start(parent, pid);
+    if (pid < 0 || channel_say(parent->channel, SYNC_STARTED) < 0) {
+        channel_send_failure(parent->channel);
+        abandon(parent, pid);
+    }
     return pid;
 }
 

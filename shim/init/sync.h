@@ -10,6 +10,7 @@
  *                           init ─── READY ──▶ supervisor
  *                         parent ◀── PREPARE ─ supervisor    the workload is forked and confined
  *                       workload ◀── GO ────── supervisor    the audit record is written
+ *                         parent ── LISTENER ▶ supervisor
  *                         parent ── STARTED ─▶ supervisor
  *                         parent ◀── SIGNAL ── supervisor    any number
  *                         parent ── EXITED ──▶ supervisor
@@ -27,10 +28,11 @@ enum sync_message {
     SYNC_READY,   /* fds: enum ready_fd */
     SYNC_PREPARE, /* the program's path; fds: the workload's descriptors, from 0 up */
     SYNC_GO,
-    SYNC_STARTED, /* fds: the seccomp listener, if there is one */
-    SYNC_SIGNAL,  /* struct signal_order */
-    SYNC_EXITED,  /* struct exit_report */
-    SYNC_DONE,    /* int32_t: the code to exit with. It may come in place of PREPARE or GO. */
+    SYNC_LISTENER, /* fds: the seccomp listener, if there is one */
+    SYNC_STARTED,
+    SYNC_SIGNAL, /* struct signal_order */
+    SYNC_EXITED, /* struct exit_report */
+    SYNC_DONE,   /* int32_t: the code to exit with. It may come in place of PREPARE or GO. */
 };
 
 /* Under the policy `unconfined` only the first two are sent. */

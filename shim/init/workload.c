@@ -107,7 +107,7 @@ static int set_streams(const struct child *child)
     if (child->process->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
         return fail_errno("take the terminal");
     /* Closed now and not at execve, so that no path through /proc/self/fd can lead to the host. */
-    return close_others(count, &child->channel, 1);
+    return close_others(count, (const int[]){child->channel, child->workload->users}, 2);
 }
 
 static int enter_working_directory(const struct child *child)
@@ -128,6 +128,13 @@ static int set_limits(const struct child *child)
         if (setrlimit(limit->resource, &(struct rlimit){limit->soft, limit->hard}) < 0)
             return fail_errno("set %s", rlimit_name(limit->resource));
     return 0;
+}
+
+static int join_user_namespace(const struct child *child)
+{
+    int users = child->workload->users;
+    return users >= 0 && setns(users, CLONE_NEWUSER) < 0 ? fail_errno("enter the user namespace")
+                                                         : 0;
 }
 
 static int reset_signals(const struct child *child)
@@ -178,6 +185,7 @@ static int (*const steps[])(const struct child *) = {
     set_streams,                /* from here on nothing of the host's is open */
     enter_working_directory,    /* through no magic link */
     set_limits,                 /* while it may still raise them */
+    join_user_namespace,        /* which ends its rights over all the other namespaces */
     reset_signals,              /* none blocked or ignored */
     drop_privileges_and_filter, /* last: the filter would refuse the steps above */
     await_go,                   /* the start is logged first */

@@ -13,6 +13,7 @@ struct workload {
     bool new_keyring;
     int proc;    /* the host's */
     int network; /* the sealed namespace, or -1 to stay */
+    int users;   /* the user namespace that gives it its own allowances, or -1 */
 
     /* For an exec, which starts outside the sandbox. */
     struct entry {

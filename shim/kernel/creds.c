@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 #include <grp.h>
+#include <linux/securebits.h>
+#include <stdlib.h>
 #include <sys/capability.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
@@ -148,6 +150,33 @@ void creds_stop_acting(void)
 {
     if (creds_act_as(0, getegid(), (id_list){0}) < 0)
         _exit(1);
+}
+
+/* The raw call changes this thread alone, and the secure bit keeps its capabilities. */
+static int set_effective_uid(uid_t uid)
+{
+    int bits = prctl(PR_GET_SECUREBITS);
+    if (bits < 0 || prctl(PR_SET_SECUREBITS, bits | SECBIT_NO_SETUID_FIXUP) < 0)
+        return -1;
+    int result = (int)syscall(SYS_setresuid, -1, uid, -1);
+    setfsuid(0);
+    if (prctl(PR_SET_SECUREBITS, bits) < 0)
+        abort();
+    return result;
+}
+
+void creds_charge_to(uid_t uid)
+{
+    if (uid && geteuid() == 0)
+        set_effective_uid(uid);
+}
+
+void creds_stop_charging(void)
+{
+    int cause = errno;
+    if (getuid() == 0 && geteuid() != 0 && set_effective_uid(0) < 0)
+        abort();
+    errno = cause;
 }
 
 bool creds_have(const char *capability)

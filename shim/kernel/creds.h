@@ -12,5 +12,10 @@ int creds_act_as(uid_t uid, gid_t gid, id_list groups);
 /* Call it after a failed creds_act_as too. Root's supplementary groups do not come back. */
 void creds_stop_acting(void);
 
+/* What this thread makes from now on counts against the allowances of `uid`, not root's. It keeps
+ * root's rights. Does nothing without root, or for an id that does not exist here. */
+void creds_charge_to(uid_t uid);
+void creds_stop_charging(void); /* keeps errno */
+
 bool creds_have(const char *capability);
 strings capability_names(void);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "kernel/image.h"
 #include "kernel/namespaces.h"
 
 /* glibc wraps these calls only from 2.36, and before that its header clashes with the kernel's. */
@@ -73,6 +74,13 @@ int mount_attach(int tree, int target)
     return syscall(SYS_move_mount, tree, "", target, "", flags) < 0 ? fail_errno("attach") : 0;
 }
 
+int mount_map_ids(int tree, int user_namespace, bool recursive)
+{
+    struct mount_attr mapped = {.attr_set = MOUNT_ATTR_IDMAP,
+                                .userns_fd = (unsigned)user_namespace};
+    return set_attributes(tree, recursive, mapped) < 0 ? fail_errno("map the ids") : 0;
+}
+
 int mount_configure(int tree, const struct mount *mount, struct mount_source *source)
 {
     if (mount_set_flags(tree, mount->tree_flags, true) < 0 ||
@@ -80,14 +88,46 @@ int mount_configure(int tree, const struct mount *mount, struct mount_source *so
         return -1;
     if (source->idmap < 0)
         return 0;
-    struct mount_attr mapped = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)source->idmap};
-    if (set_attributes(tree, mount->idmap_tree, mapped) == 0)
+    bool recursive = source->must_map ? mount->recursive : mount->idmap_tree;
+    if (mount_map_ids(tree, source->idmap, recursive) == 0)
         return 0;
-    if (!mount->idmap_optional)
-        return fail_errno("map the ids");
+    if (source->must_map || !mount->idmap_optional)
+        return -1;
     /* One mount below that cannot be mapped fails them all. */
-    source->unmapped = !mount->idmap_tree || set_attributes(tree, false, mapped) < 0;
+    source->unmapped = !recursive || mount_map_ids(tree, source->idmap, false) < 0;
     return 0;
+}
+
+bool mount_needs_mapping(const struct spec *spec, const struct mount *mount)
+{
+    /* The host's programs and a Pod's shared memory hold no file that belongs to the workload. */
+    return mount->idmap || (spec->own_uids.map.count && mount->kind == MOUNT_BIND &&
+                            !mount->host_view && !text_equal(mount->destination, "/dev/shm"));
+}
+
+static int open_mapping(const struct spec *spec, const struct mount *mount,
+                        struct mount_source *out)
+{
+    if (!mount_needs_mapping(spec, mount))
+        return 0;
+    out->must_map = spec->own_uids.map.count;
+    if (out->must_map)
+        out->idmap = namespace_for_own_uids(&spec->own_uids, mount->maps);
+    else
+        out->idmap = namespace_for_maps(mount->maps.uids.count ? &mount->maps : &spec->maps,
+                                        spec->own_uids.owner);
+    out->unmapped = out->idmap < 0;
+    return out->unmapped && (out->must_map || !mount->idmap_optional) ? -1 : 0;
+}
+
+/* A mount is mapped only once, so this cannot be a copy of the sandbox's root, which may be. */
+static int open_in_image(const struct spec *spec, const struct mount *mount)
+{
+    AUTO_CLOSE int root = open(spec->root.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    mode_t mask = umask(0);
+    int place = root < 0 ? -1 : image_make(root, mount->destination, S_IFDIR);
+    umask(mask);
+    return place < 0 ? fail_errno("make the mount point") : place;
 }
 
 static int open_judged(const struct mount *mount)
@@ -102,17 +142,18 @@ static int open_judged(const struct mount *mount)
     return take_fd(&fd);
 }
 
-int mount_open_source(const struct mount *mount, const struct id_maps *fallback_maps,
-                      struct mount_source *out)
+int mount_open_source(const struct spec *spec, const struct mount *mount, struct mount_source *out)
 {
-    *out = (struct mount_source){-1, -1, false};
-    if (mount->idmap && (out->idmap = namespace_for_maps(
-                             mount->maps.uids.count ? &mount->maps : fallback_maps)) < 0)
+    *out = NO_MOUNT_SOURCE;
+    if (open_mapping(spec, mount, out) < 0)
         return -1;
-    if (mount->kind != MOUNT_BIND)
+    bool in_image = mount->kind == MOUNT_SELF && out->idmap >= 0;
+    if (mount->kind != MOUNT_BIND && !in_image)
         return 0;
 
-    AUTO_CLOSE int source = open_judged(mount);
+    AUTO_CLOSE int source = in_image ? open_in_image(spec, mount) : open_judged(mount);
+    if (source < 0 && in_image && mount->optional && (errno == EROFS || errno == EACCES))
+        return 0; /* init will fail likewise, and leave it out */
     if (source < 0 || (out->tree = mount_clone(source, "", mount->recursive)) < 0)
         return -1;
     /* A copy starts as a peer of the original, so what is mounted in it would appear on the host.

@@ -4,17 +4,18 @@
 #include <linux/magic.h>
 #include <net/if.h>
 #include <sched.h>
-#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/process.h"
+#include "kernel/creds.h"
+#include "spec/id_maps.h"
 
 int namespaces_wanted(const struct spec *spec)
 {
@@ -112,40 +113,78 @@ int namespace_write_maps(pid_t pid, const struct id_maps *maps)
     return write_setting(AT_FDCWD, arena_format("/proc/%d/gid_map", pid), format_map(maps->gids));
 }
 
-static int make_for_maps(const struct id_maps *maps)
+static int exit_at_once(void *unused)
 {
-    pid_t parent = getpid();
-    pid_t holder = process_fork(CLONE_NEWUSER, -1, NULL);
+    (void)unused;
+    return 0;
+}
+
+/* A process that has exited keeps its user namespace until it is reaped, so this one only exits.
+ * It shares all that it can with its parent, which spares copying any of it. */
+static int make_for_maps(const struct id_maps *maps, uid_t owner)
+{
+    _Alignas(64) char stack[4096];
+    creds_charge_to(owner);
+    pid_t holder = clone(exit_at_once, stack + sizeof stack,
+                         CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
+    creds_stop_charging();
     if (holder < 0)
-        return fail_errno("make a user namespace for an id-mapped mount");
-    if (holder == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
-            pause();
-        _exit(0);
-    }
+        return fail_errno("make a user namespace");
     int fd = namespace_write_maps(holder, maps) < 0 ? -1 : namespace_open(holder, NS_USER);
-    kill(holder, SIGKILL);
-    waitpid(holder, NULL, 0);
+    waitpid(holder, NULL, __WALL);
     return fd;
 }
 
-int namespace_for_maps(const struct id_maps *maps)
+int namespace_for_maps(const struct id_maps *maps, uid_t owner)
 {
     struct made {
-        const char *maps;
+        const char *key;
         int fd;
     };
     static LIST(struct made) made;
     if (!maps->uids.count || !maps->gids.count)
         return fail("an id-mapped mount needs uidMappings and gidMappings");
-    const char *key = arena_format("%s;%s", format_map(maps->uids), format_map(maps->gids));
+    const char *key =
+        arena_format("%u;%s;%s", owner, format_map(maps->uids), format_map(maps->gids));
     EACH(earlier, made)
-        if (text_equal(earlier->maps, key))
+        if (text_equal(earlier->key, key))
             return earlier->fd;
-    int fd = make_for_maps(maps);
+    int fd = make_for_maps(maps, owner);
     if (fd >= 0)
         *LIST_ADD(&made) = (struct made){key, fd};
     return fd;
+}
+
+int namespace_for_own_uids(const struct own_uids *own, struct id_maps shown)
+{
+    id_mappings same = id_maps_swap(0, 0, 1);
+    struct id_maps maps = {id_maps_chain(shown.uids, own->map), shown.gids};
+    maps.uids = maps.uids.count ? maps.uids : same;
+    maps.gids = maps.gids.count ? maps.gids : same;
+    return namespace_for_maps(&maps, own->owner);
+}
+
+void namespace_ration_allowances(int proc)
+{
+    enum {
+        SHARES = 4
+    };
+    static const struct pair limits[] = {
+        {"sys/fs/inotify/max_user_instances", "sys/user/max_inotify_instances"},
+        {"sys/fs/inotify/max_user_watches", "sys/user/max_inotify_watches"},
+    };
+    static const int resources[] = {RLIMIT_SIGPENDING, RLIMIT_MSGQUEUE};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        AUTO_BUFFER struct buffer whole = {0};
+        if (read_file(proc, limits[i].key, 32, &whole) == 0)
+            (void)proc_write(proc, limits[i].value,
+                             arena_format("%lu", strtoul(whole.data, NULL, 10) / SHARES));
+    }
+    struct rlimit whole;
+    for (size_t i = 0; i < COUNT_OF(resources); i++)
+        if (getrlimit(resources[i], &whole) == 0)
+            setrlimit(resources[i],
+                      &(struct rlimit){whole.rlim_cur / SHARES, whole.rlim_cur / SHARES});
 }
 
 int namespace_raise_loopback(void)

@@ -21,10 +21,15 @@ int namespace_new_network(bool with_loopback);
 
 int namespace_write_maps(pid_t pid, const struct id_maps *maps);
 /* A user namespace with these maps and no process. It stays the callee's, to serve equal maps. */
-int namespace_for_maps(const struct id_maps *maps);
+int namespace_for_maps(const struct id_maps *maps, uid_t owner);
+/* Likewise, for the workload to join or, with the ids that a mount is to show it, for that mount.
+ */
+int namespace_for_own_uids(const struct own_uids *own, struct id_maps shown);
 
 /* These act on the caller's own namespaces. */
 int namespace_raise_loopback(void);
+/* Without root a sandbox draws on its user's allowances, so it is held to a part of each. */
+void namespace_ration_allowances(int proc);
 int namespace_set_names(const struct spec *spec);
 int namespace_set_clocks(const struct spec *spec);
 int namespace_set_sysctls(const struct spec *spec, int proc);

@@ -11,6 +11,7 @@
 #include "kernel/image.h"
 #include "kernel/labels.h"
 #include "kernel/namespaces.h"
+#include "spec/id_maps.h"
 
 #ifndef MOUNT_ATTR_RDONLY
 #include <linux/mount.h>
@@ -18,33 +19,6 @@
 
 static const struct mount_flags sealed = {MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
                                           0};
-
-int rootfs_open_sources(struct rootfs *rootfs)
-{
-    const struct spec *spec = rootfs->spec;
-    /* Init will not be the host's root, or its mounts are to stay peers of the host's. */
-    bool all =
-        geteuid() == 0 && (spec->namespaces[NS_USER].wanted || spec->root_propagation & MS_SHARED);
-    rootfs->sources = arena_alloc(spec->mounts.count, sizeof *rootfs->sources);
-    for (size_t i = 0; i < spec->mounts.count; i++)
-        rootfs->sources[i] = (struct mount_source){-1, -1, false};
-    EACH(mount, spec->mounts)
-        if ((all || mount->idmap) &&
-            mount_open_source(mount, &spec->maps, &rootfs->sources[mount - spec->mounts.items]) < 0)
-            return fail_within("the mount on %s", mount->destination);
-    return 0;
-}
-
-void rootfs_close(struct rootfs *rootfs)
-{
-    for (size_t i = 0; rootfs->sources && i < rootfs->spec->mounts.count; i++)
-        close_fd(&rootfs->sources[i].tree);
-}
-
-static bool has_own_namespace(const struct spec *spec)
-{
-    return namespaces_to_make(spec) & CLONE_NEWNS;
-}
 
 static int open_root(const struct spec *spec)
 {
@@ -56,12 +30,53 @@ static int open_root(const struct spec *spec)
     return root < 0 || mount_set_propagation(root, propagation | MS_REC) < 0 ? -1 : take_fd(&root);
 }
 
+static int open_mapped_root(struct rootfs *rootfs)
+{
+    int users = namespace_for_own_uids(&rootfs->spec->own_uids, (struct id_maps){0});
+    if (users < 0 || !rootfs->spec->root.path)
+        return users < 0 ? -1 : 0;
+    if ((rootfs->root = open_root(rootfs->spec)) < 0 ||
+        mount_map_ids(rootfs->root, users, false) < 0)
+        return fail_within("the root filesystem");
+    return 0;
+}
+
+int rootfs_open_sources(struct rootfs *rootfs)
+{
+    const struct spec *spec = rootfs->spec;
+    /* Init will not be the host's root, or its mounts are to stay peers of the host's. */
+    bool all =
+        geteuid() == 0 && (spec->namespaces[NS_USER].wanted || spec->root_propagation & MS_SHARED);
+    rootfs->sources = arena_alloc(spec->mounts.count, sizeof *rootfs->sources);
+    for (size_t i = 0; i < spec->mounts.count; i++)
+        rootfs->sources[i] = NO_MOUNT_SOURCE;
+    if (spec->own_uids.map.count && open_mapped_root(rootfs) < 0)
+        return -1;
+    EACH(mount, spec->mounts)
+        if ((all || mount_needs_mapping(spec, mount)) &&
+            mount_open_source(spec, mount, &rootfs->sources[mount - spec->mounts.items]) < 0)
+            return fail_within("the mount on %s", mount->destination);
+    return 0;
+}
+
+void rootfs_close(struct rootfs *rootfs)
+{
+    close_fd(&rootfs->root);
+    for (size_t i = 0; rootfs->sources && i < rootfs->spec->mounts.count; i++)
+        close_fd(&rootfs->sources[i].tree);
+}
+
+static bool has_own_namespace(const struct spec *spec)
+{
+    return namespaces_to_make(spec) & CLONE_NEWNS;
+}
+
 int rootfs_attach(struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
     if (has_own_namespace(spec) && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return fail_errno("stop mounts from reaching the host");
-    if ((rootfs->root = open_root(spec)) < 0)
+    if (rootfs->root < 0 && (rootfs->root = open_root(spec)) < 0)
         return fail_within("the root filesystem");
     /* Look-ups start under whatever is mounted on "/", so the host's paths still work. */
     const char *place = rootfs->place ? rootfs->place : spec->root.path ? spec->root.path : "/";
@@ -91,6 +106,17 @@ static int open_target(const struct rootfs *rootfs, const struct mount *mount, m
     return take_fd(&target);
 }
 
+static const char *option_on_host(const struct spec *spec, const char *option)
+{
+    uint64_t inside;
+    uint32_t outside;
+    const char *digits = text_after(option, "uid=");
+    if (!digits || !text_to_number(digits, &inside) || inside > UINT32_MAX ||
+        !id_maps_find(spec->own_uids.map, (uint32_t)inside, &outside))
+        return option;
+    return arena_format("uid=%u", outside);
+}
+
 static strings options_for(const struct rootfs *rootfs, const struct mount *mount, int target)
 {
     strings options = {0};
@@ -100,7 +126,8 @@ static strings options_for(const struct rootfs *rootfs, const struct mount *moun
     if (text_equal(mount->type, "tmpfs") && fstat(target, &covered) == 0 &&
         (covered.st_mode & ALLPERMS) != 0755)
         strings_add(&options, arena_format("mode=%o", covered.st_mode & ALLPERMS));
-    strings_extend(&options, mount->options);
+    EACH(option, mount->options)
+        strings_add(&options, option_on_host(rootfs->spec, *option));
     const char *label = rootfs->spec->mount_label;
     if (label && *label && TEXT_IS_ONE_OF(mount->type, "tmpfs", "devpts") && selinux_is_enabled())
         strings_add(&options, arena_format("context=%s", label));
@@ -159,7 +186,8 @@ static int place(const struct rootfs *rootfs, const struct mount *mount,
 {
     if (mount->kind == MOUNT_SYMLINK || (mount->kind == MOUNT_TEXT && !rootfs->spec->root.path))
         return place_directly(rootfs, mount);
-    if (mount->kind == MOUNT_BIND && source->tree < 0 && mount_open_source(mount, NULL, source) < 0)
+    if (mount->kind == MOUNT_BIND && source->tree < 0 &&
+        mount_open_source(rootfs->spec, mount, source) < 0)
         return -1;
     AUTO_CLOSE int target = open_target(rootfs, mount, type_of(mount, source));
     if (target < 0)
@@ -171,12 +199,12 @@ static int place(const struct rootfs *rootfs, const struct mount *mount,
     if (mount->kind == MOUNT_FILESYSTEM && TEXT_IS_ONE_OF(mount->type, "cgroup", "cgroup2"))
         return rootfs_mount_cgroups(rootfs->cgroups, mount->flags, target);
 
-    AUTO_CLOSE int tree = mount->kind == MOUNT_BIND   ? take_fd(&source->tree)
+    bool ready = source->tree >= 0;
+    AUTO_CLOSE int tree = ready                       ? take_fd(&source->tree)
                           : mount->kind == MOUNT_SELF ? mount_clone(target, "", mount->recursive)
                                                       : new_filesystem(rootfs, mount, target);
-    if (tree < 0 ||
-        ((mount->kind == MOUNT_SELF || (mount->kind == MOUNT_FILESYSTEM && mount->idmap)) &&
-         mount_configure(tree, mount, source) < 0))
+    if (tree < 0 || (!ready && (mount->kind == MOUNT_SELF || mount->idmap) &&
+                     mount_configure(tree, mount, source) < 0))
         return -1;
     return mount_attach(tree, target) < 0 ? -1 : mount_set_propagation(tree, mount->propagation);
 }
@@ -229,11 +257,9 @@ static int change_root(const struct rootfs *rootfs)
 int rootfs_seal(struct rootfs *rootfs)
 {
     const struct spec *spec = rootfs->spec;
-    struct mount_flags readonly =
-        spec->destinations_resolved ? sealed : (struct mount_flags){MOUNT_ATTR_RDONLY, 0};
-    if (rootfs_hide_paths(rootfs) < 0)
-        return -1;
-    return spec->root.readonly ? mount_set_flags(rootfs->root, readonly, false) : 0;
+    struct mount_flags flags = {spec->root.readonly ? MOUNT_ATTR_RDONLY : 0, 0};
+    flags.set |= spec->destinations_resolved ? MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV : 0;
+    return rootfs_hide_paths(rootfs) < 0 ? -1 : mount_set_flags(rootfs->root, flags, false);
 }
 
 int rootfs_enter(struct rootfs *rootfs)

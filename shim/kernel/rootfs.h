@@ -11,7 +11,7 @@ struct rootfs {
 
     const char *place; /* where to assemble it; NULL for where it is */
 
-    int root;                     /* -1 until it is attached */
+    int root;                     /* -1 until it is opened */
     size_t placed;                /* how many of the mounts */
     struct mount_source *sources; /* one for each mount */
 };

@@ -24,7 +24,7 @@ enum {
 
 /* A sandbox on its way up. Each descriptor is -1 until its step has run. */
 struct creation {
-    const struct hardened *plan;
+    struct hardened *plan;
     const struct launch_options *options;
     struct state *state;
     struct filter filter;
@@ -92,11 +92,13 @@ static int prepare_delegate(struct creation *making)
     return delegate_prepare_create(delegation, &making->command);
 }
 
-/* Each shared folder and id-mapped mount takes a descriptor, and a shell's soft limit is 1,024. */
+/* A shell's soft limit is 1,024. Each id-mapped mount takes a descriptor, and without root the
+ * limit also bounds the descriptors in flight of all the user's sandboxes together. */
 static int allow_many_files(struct creation *making)
 {
     struct rlimit files;
-    if (making->plan->spec.mounts.count > MANY_MOUNTS && getrlimit(RLIMIT_NOFILE, &files) == 0)
+    if ((making->rootless || making->plan->spec.mounts.count > MANY_MOUNTS) &&
+        getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return 0;
 }
@@ -124,14 +126,39 @@ static int await_sweeper(struct creation *making)
     return starting ? sweeper_await(making->supervisor.sandbox.sweeper) : 0;
 }
 
+/* Only trying tells whether the kernel can id-map every filesystem of this sandbox. */
 static int open_sources(struct creation *making)
 {
+    struct hardened *plan = making->plan;
+    struct sandbox *sandbox = &making->supervisor.sandbox;
+    int result = rootfs_open_sources(&making->rootfs);
+    if (result < 0 && plan->spec.own_uids.map.count) {
+        rootfs_close(&making->rootfs);
+        if (harden_share_host_uids(plan, arena_text(error_text())) < 0)
+            return -1;
+        making->command.host_uid = plan->main.host_uid;
+        result = rootfs_open_sources(&making->rootfs);
+    }
+    EACH(mount, plan->spec.mounts) {
+        if (!making->rootfs.sources[mount - plan->spec.mounts.items].unmapped)
+            continue;
+        if (mount->kind == MOUNT_SELF && plan->own_layer)
+            sandbox->scratch_is_unmapped = true;
+        else
+            strings_add(&sandbox->unmapped, mount->destination);
+    }
+    return result;
+}
+
+/* A host that allows no user namespace still runs sandboxes, which then share more. */
+static int open_user_namespace(struct creation *making)
+{
     const struct spec *spec = &making->plan->spec;
-    if (rootfs_open_sources(&making->rootfs) < 0)
-        return -1;
-    EACH(mount, spec->mounts)
-        if (making->rootfs.sources[mount - spec->mounts.items].unmapped)
-            strings_add(&making->supervisor.sandbox.unmapped, mount->destination);
+    if (!spec->own_uids.owner || spec->namespaces[NS_USER].wanted)
+        return 0;
+    int users = namespace_for_own_uids(&spec->own_uids, (struct id_maps){0});
+    if (users >= 0 && (making->supervisor.sandbox.users = fcntl(users, F_DUPFD_CLOEXEC, 3)) < 0)
+        return fail_errno("keep the user namespace");
     return 0;
 }
 
@@ -147,7 +174,7 @@ static _Noreturn void be_init(struct creation *making, int channel)
         close_fd(&making->supervisor.streams.fds[i]);
     init_main(&(struct init_setup){making->plan, &making->filter, *making->state, making->rootfs,
                                    making->rootless, sandbox->new_keyring, sandbox->delegation,
-                                   &making->command, channel});
+                                   &making->command, channel, sandbox->users});
 }
 
 static int fork_init(struct creation *making)
@@ -227,6 +254,7 @@ static size_t supervisor_fds(struct supervisor_setup *setup, int *fds[])
                     &setup->control,
                     &setup->marker,
                     &sandbox->init,
+                    &sandbox->users,
                     &sandbox->sweeper,
                     &sandbox->admission.fds[0],
                     &sandbox->admission.fds[1],
@@ -300,6 +328,7 @@ static int (*const steps[])(struct creation *) = {
     allow_many_files,      /* for the next two */
     start_sweeper,         /* before init, whose PID namespace it encloses */
     open_sources,          /* those that init could not open */
+    open_user_namespace,   /* for the workload's own allowances */
     await_sweeper,         /* before init can make anything in a shared folder */
     fork_init,             /* which builds the root during the steps below */
     give_workload_network, /* loopback only */
@@ -331,7 +360,7 @@ static int undo(struct creation *making)
     return fail("%s", why);
 }
 
-int launch(const struct hardened *plan, const struct launch_options *options, struct launched *out)
+int launch(struct hardened *plan, const struct launch_options *options, struct launched *out)
 {
     *out = (struct launched){
         .state = {.root = options->state_root, .id = plan->request.id, .dir = -1}, .link = -1};
@@ -353,6 +382,7 @@ int launch(const struct hardened *plan, const struct launch_options *options, st
                             .delegation = delegation_for(plan, options->state_root),
                             .state.dir = -1,
                             .init = -1,
+                            .users = -1,
                             .sweeper = -1,
                             .admission.fds = {-1, -1},
                             .new_keyring = !options->no_new_keyring},

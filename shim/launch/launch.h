@@ -20,7 +20,7 @@ struct launched {
 };
 
 /* A failure is logged as a refusal, and leaves nothing behind. */
-int launch(const struct hardened *plan, const struct launch_options *options, struct launched *out);
+int launch(struct hardened *plan, const struct launch_options *options, struct launched *out);
 
 /* For the creator, once the outcome is in: reaps init and, if asked, deletes the sandbox. */
 int launch_finish(struct launched *sandbox, bool delete);

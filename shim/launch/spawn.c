@@ -10,12 +10,16 @@
 
 #include "base/fd.h"
 #include "base/process.h"
+#include "kernel/creds.h"
 #include "kernel/namespaces.h"
 
 static pid_t fork_into(const struct spec *spec, uint64_t flags, int born_in, int *pidfd)
 {
     flags |= (uint64_t)(namespaces_to_make(spec) & (CLONE_NEWUSER | CLONE_NEWPID));
+    creds_charge_to(flags & CLONE_NEWUSER ? spec->own_uids.owner : 0);
     pid_t pid = process_fork(flags, born_in, pidfd);
+    if (pid != 0)
+        creds_stop_charging();
     if (pid < 0 && geteuid() != 0)
         return fail_errno(NO_USER_NAMESPACES);
     return pid < 0 ? fail_errno("make the sandbox's first process") : pid;

@@ -215,6 +215,15 @@ struct spec {
 
     struct namespace namespaces[NS_COUNT];
     struct id_maps maps;
+    /*
+     * No config can set this. The kernel counts inotify instances, timers, pipe buffers and the
+     * like by user, so the workload joins a user namespace that owns nothing and only gives it
+     * other ids.
+     */
+    struct own_uids {
+        uint32_t owner;  /* of that namespace, and of one that the config asks for; 0 for root */
+        id_mappings map; /* mounts are mapped to match, so that owners on disk stay the same */
+    } own_uids;
     struct time_offset monotonic_offset, boottime_offset;
     device_list devices;
     const char *cgroups_path;

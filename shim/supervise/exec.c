@@ -35,7 +35,8 @@ static _Noreturn void be_parent(const struct run *run, const struct launch_proce
     int network = run->plan->sealed ? sandbox->ready[READY_NETWORK] : -1;
     int root = sandbox->delegation.folder ? -1 : sandbox->ready[READY_ROOT];
     int wanted = namespaces_wanted(&run->plan->spec);
-    if (close_others(3, (const int[]){channel, born_in, network, root, sandbox->init}, 5) < 0)
+    const int keep[] = {channel, born_in, network, root, sandbox->init, sandbox->users};
+    if (close_others(3, keep, COUNT_OF(keep)) < 0)
         parent_abort(channel);
     struct parent parent = {
         .channel = channel,
@@ -47,6 +48,7 @@ static _Noreturn void be_parent(const struct run *run, const struct launch_proce
                 .new_keyring = sandbox->new_keyring,
                 .proc = proc_open(),
                 .network = network,
+                .users = sandbox->users,
                 .entry = {&run->cgroups, born_in, sandbox->init,
                           wanted & ~CLONE_NEWPID & ~(network < 0 ? 0 : CLONE_NEWNET), root},
             },
@@ -83,8 +85,9 @@ static int fork_parent(struct run *run)
 static int keep_only_own_descriptors(const struct sandbox *sandbox, int client, int marker,
                                      const struct message *request)
 {
-    int keep[MESSAGE_MAX_FDS + READY_FDS + 4] = {client, marker, sandbox->init, sandbox->state.dir};
-    memcpy(mempcpy(keep + 4, sandbox->ready, sizeof sandbox->ready), request->fds,
+    int keep[MESSAGE_MAX_FDS + READY_FDS + 5] = {client, marker, sandbox->init, sandbox->users,
+                                                 sandbox->state.dir};
+    memcpy(mempcpy(keep + 5, sandbox->ready, sizeof sandbox->ready), request->fds,
            sizeof request->fds);
     return setsid() < 0 ? fail_errno("start a session") : close_others(3, keep, COUNT_OF(keep));
 }

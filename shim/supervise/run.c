@@ -201,7 +201,7 @@ int run_prepare(struct run *run)
         return -1;
     if (run->outer.count > 3 && run->policy->harden)
         return fail("refused: --preserve-fds would hand the workload descriptors of the host's");
-    if (scratch_claim(run->plan) < 0)
+    if (scratch_claim(run) < 0)
         return -1;
     if (find_program(run) == 0)
         return tripwire_check_code(run);
@@ -228,7 +228,7 @@ int run_make_ready(struct run *run)
 }
 
 /* Other processes of the sandbox can stop an exec's before its execve, so this wait is bounded. */
-static int await_started(struct run *run, struct message *started)
+static int await_started(struct run *run, struct message *listener)
 {
     uint64_t now = clock_monotonic_ms();
     uint64_t left = run->deadline.due_ms > now + SHORTEST_START_MS ? run->deadline.due_ms - now
@@ -236,17 +236,19 @@ static int await_started(struct run *run, struct message *started)
     bool bounded = run->deadline.due_ms && !run_is_main(run);
     if (bounded && !fd_wait(run->parent.fd, left < LONGEST_START_MS ? (int)left : LONGEST_START_MS))
         return fail("the process did not start in time");
-    return channel_expect(run->parent.fd, SYNC_STARTED, started);
+    return channel_expect(run->parent.fd, SYNC_LISTENER, listener) < 0
+               ? -1
+               : channel_await(run->parent.fd, SYNC_STARTED);
 }
 
 static int release(struct run *run)
 {
-    struct message started;
+    struct message listener;
     /* If the parent has failed already, its answer says why. */
     if (journal_start(run) < 0 || (channel_say(run->parent.fd, SYNC_GO) < 0 && errno != EPIPE) ||
-        await_started(run, &started) < 0)
+        await_started(run, &listener) < 0)
         return -1;
-    denials_start(run, started.fds[0]);
+    denials_start(run, listener.fds[0]);
     run->input.relay.source.events = POLLIN;
     return run->console >= 0 ? streams_take_console(run) : 0;
 }

@@ -160,7 +160,7 @@ void tripwire_log(struct run *run);
 
 /* The watchers. */
 int find_program(struct run *run);
-int scratch_claim(const struct hardened *plan);
+int scratch_claim(const struct run *run);
 void denials_start(struct run *run, int listener);
 void denials_flush(struct run *run);
 int programs_start(struct run *run);

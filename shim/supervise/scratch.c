@@ -1,6 +1,6 @@
 /*
- * Gives the workload its scratch places and what the engine has copied into them. What was copied
- * is what the container's own layer holds, so the image's files are neither visited nor copied up.
+ * Gives the workload those files of its scratch places that an id-mapped mount does not. Owners are
+ * changed through the sandbox's own mounts, and only ever on the container's own layer.
  */
 #include <unistd.h>
 
@@ -9,59 +9,106 @@
 #include "kernel/image.h"
 #include "supervise/run.h"
 
-struct claim {
-    int place; /* in the merged root: a change made under an overlay's feet would not show in it */
-    uid_t uid;
-    gid_t gid;
+enum {
+    SAMPLE_SIZE = 128,
+    SAMPLE_DEPTH = 2,
 };
 
-static int take_over(const struct claim *claim, int fd, const struct stat *file)
+struct claim {
+    int place;
+    uid_t uid;
+    gid_t gid;
+    uid_t own_on_disk; /* the owner that the walked folder shows for the workload's files */
+    bool spares_frozen;
+    size_t sampled;
+    bool found_others;
+};
+
+static int take_over(const struct claim *claim, int fd)
 {
-    if (file->st_uid == claim->uid)
-        return 0;
     return fchownat(fd, "", claim->uid, claim->gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+}
+
+/* A file that not even its owner may write, such as an object of git's, is not worth a copy. */
+static bool is_frozen(mode_t mode)
+{
+    return S_ISREG(mode) && !(mode & S_IWUSR) && (mode & S_IROTH);
 }
 
 /* The workload may be running and swapping links in, so no link is followed and no mount entered.
  */
 static enum walk_next claim_entry(void *owner, const struct walk_entry *entry)
 {
-    const struct claim *claim = owner;
-    struct stat file;
-    if (entry->type == DT_CHR || fstatat(entry->dir, entry->name, &file, AT_SYMLINK_NOFOLLOW) < 0 ||
-        file.st_uid == claim->uid)
+    struct claim *claim = owner;
+    struct stat walked, file;
+    if (entry->type == DT_CHR ||
+        fstatat(entry->dir, entry->name, &walked, AT_SYMLINK_NOFOLLOW) < 0 ||
+        walked.st_uid == claim->own_on_disk || (claim->spares_frozen && is_frozen(walked.st_mode)))
         return WALK_ENTER;
     AUTO_CLOSE int fd = open_resolved(claim->place, entry->path, O_PATH | O_NOFOLLOW, 0,
                                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
-    if (fd >= 0 && fstat(fd, &file) == 0 && take_over(claim, fd, &file) < 0 && errno != ENOENT)
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return WALK_SKIP;
+    if (file.st_uid == claim->uid)
+        claim->own_on_disk = walked.st_uid;
+    else if (take_over(claim, fd) < 0 && errno != ENOENT)
         return fail_errno("give %s to the workload", entry->path);
     return WALK_ENTER;
 }
 
-static int claim_place(const struct hardened *plan, int root, int layer, const char *path)
+static enum walk_next sample_entry(void *owner, const struct walk_entry *entry)
 {
+    struct claim *claim = owner;
+    struct statx file;
+    if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_UID | STATX_MODE, &file) == 0 &&
+        !(file.stx_attributes & STATX_ATTR_MOUNT_ROOT) && !is_frozen(file.stx_mode))
+        claim->found_others = file.stx_uid != claim->uid;
+    if (claim->found_others || ++claim->sampled == SAMPLE_SIZE)
+        return fail("the sample is complete");
+    return entry->depth < SAMPLE_DEPTH && entry->name[0] != '.' ? WALK_ENTER : WALK_SKIP;
+}
+
+/* A mapped mount stands for one owner. Whether the image has others there is judged by a sample,
+ * since looking at every file would cost more than the rest of the start. */
+static int claim_images_files(struct claim claim, bool unmapped)
+{
+    if (!unmapped)
+        walk_tree(claim.place, 0, sample_entry, &claim);
+    claim.own_on_disk = claim.uid;
+    claim.spares_frozen = true;
+    return unmapped || claim.found_others ? walk_tree(claim.place, 0, claim_entry, &claim) : 0;
+}
+
+static int claim_place(const struct run *run, int layer, const char *path)
+{
+    const struct hardened *plan = run->plan;
     struct stat folder;
-    AUTO_CLOSE int place = image_make(root, path, S_IFDIR);
+    AUTO_CLOSE int place = image_make(run->sandbox->ready[READY_ROOT], path, S_IFDIR);
     /* An inner place is the workload's to remove or replace. */
     if (place < 0 || fstat(place, &folder) < 0 || !S_ISDIR(folder.st_mode))
         return 0;
-    struct claim claim = {place, plan->main.host_uid, plan->main.host_gid};
-    if (!(folder.st_mode & S_IWOTH) && take_over(&claim, place, &folder) < 0)
+    struct claim claim = {place, plan->main.host_uid, plan->main.host_gid, .own_on_disk = -1U};
+    if (!(folder.st_mode & S_IWOTH) && folder.st_uid != claim.uid && take_over(&claim, place) < 0)
         return fail_errno("give %s to the workload", path);
+
+    /* The own layer holds what the engine has copied in, such as by `docker cp`. */
     AUTO_CLOSE int copied = image_open(layer, path, O_PATH | O_DIRECTORY);
-    return copied < 0 ? 0 : walk_tree(copied, 0, claim_entry, &claim);
+    if (copied >= 0 && walk_tree(copied, 0, claim_entry, &claim) < 0)
+        return -1;
+    return run_is_main(run) && plan->root_replaced
+               ? claim_images_files(claim, run->sandbox->scratch_is_unmapped)
+               : 0;
 }
 
-int scratch_claim(const struct hardened *plan)
+int scratch_claim(const struct run *run)
 {
-    if (!plan->claims.count)
+    if (!run->plan->claims.count)
         return 0;
-    AUTO_CLOSE int root = open(plan->spec.root.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int layer = open(plan->own_layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0 || layer < 0)
+    AUTO_CLOSE int layer = open(run->plan->own_layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (layer < 0)
         return fail_errno("open the container's own layer");
-    EACH(path, plan->claims)
-        if (claim_place(plan, root, layer, *path) < 0)
+    EACH(path, run->plan->claims)
+        if (claim_place(run, layer, *path) < 0)
             return -1;
     return 0;
 }

@@ -39,10 +39,11 @@ struct sandbox {
     struct delegation delegation;
     struct state state;
     int init;    /* a pidfd */
+    int users;   /* the user namespace that workloads join, or -1 */
     int sweeper; /* or -1 */
     struct admission admission;
     strings unmapped; /* shared folders whose ids could not be mapped */
-    bool new_keyring;
+    bool scratch_is_unmapped, new_keyring;
 
     /* Filled in by the supervisor. */
     int ready[READY_FDS];

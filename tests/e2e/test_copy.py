@@ -8,7 +8,7 @@ import docker as sdk
 import pytest
 from support import BUSYBOX, wait_until
 
-SCRATCH_PLACES = ["/job", "/tmp", "/var/tmp", "/home/sandbox"]
+SCRATCH_PLACES = ["/job", "/tmp", "/var/tmp", "/root", "/run", "/workspace", "/sandbox"]
 FLAGS = ["--network=none", "--workdir=/job", "--volume=/volume"]
 # Each step needs more than owning the place itself would give.
 CHANGE = """
@@ -119,25 +119,26 @@ def test_a_file_that_was_read_can_be_replaced_by_a_copy(docker, tmp_path, user):
         )
 
 
-def test_the_images_files_keep_their_owner(docker):
+@pytest.mark.parametrize(("user", "expected"), [("0", "65534 65534 65534"), ("12", "12 12 0")])
+def test_the_images_files_are_the_workloads_where_they_were_roots(docker, user, expected):
     base = docker.create(*FLAGS, BUSYBOX, "true", runtime="runc")
     Api(docker, base).put("/job", archive("image"))
     image = docker("commit", base).stdout.strip()
-    id = docker.start(*FLAGS, image, "sleep", "600")
+    id = docker.start(*FLAGS, f"--user={user}", image, "sleep", "600")
     Api(docker, id).put("/job", archive("copied"))
     owners = docker.exec(id, "stat", "-c", "%u", "/job", "copied", "image").stdout
-    assert owners.split() == ["65534", "65534", "0"]
+    assert owners.split() == expected.split()
 
 
 def test_a_copied_link_does_not_hand_over_its_target(docker, tmp_path):
     id = docker.start(*FLAGS, BUSYBOX, "sleep", "600")
-    (tmp_path / "link").symlink_to("/root")
+    (tmp_path / "link").symlink_to("/home")
     docker("cp", tmp_path / "link", f"{id}:/job/")
-    assert docker.exec(id, "stat", "-c", "%u", "link", "/root").stdout.split() == ["65534", "0"]
+    assert docker.exec(id, "stat", "-c", "%u", "link", "/home").stdout.split() == ["65534", "0"]
 
 
 def test_diff_shows_no_write_outside_the_scratch_places(docker):
-    elsewhere = ["/", "/bin", "/etc", "/home", "/root", "/usr", "/var"]
+    elsewhere = ["/", "/bin", "/etc", "/home", "/usr", "/var"]
     script = 'for place; do touch "$place/written"; done; true'
 
     def changes(runtime):

@@ -126,8 +126,8 @@ def test_capabilities_go_only_once_the_process_is_not_dumpable(agentsbx, make_bu
     bundle = make_bundle("true")
     trace = ["strace", "-ff", "-o", tmp_path / "trace", "-e", "trace=setresuid,prctl,capset"]
     run(*trace, *agentsbx.argv("run", "--bundle", bundle.save(), bundle.id))
-    marks = r"PR_SET_KEEPCAPS, \d|setresuid\(65534|PR_SET_DUMPABLE, (?:0|SUID_DUMP_DISABLE)|capset"
-    wanted = r"PR_SET_KEEPCAPS, 1 setresuid\(65534 PR_SET_DUMPABLE, \w+ capset"
+    marks = r"PR_SET_KEEPCAPS, \d|setresuid\([1-9]|PR_SET_DUMPABLE, (?:0|SUID_DUMP_DISABLE)|capset"
+    wanted = r"PR_SET_KEEPCAPS, 1 setresuid\(\d PR_SET_DUMPABLE, \w+ capset"
     traces = [" ".join(re.findall(marks, path.read_text())) for path in tmp_path.glob("trace.*")]
     changed = [calls for calls in traces if "setresuid" in calls]
     assert len(changed) >= 2  # init and the workload

@@ -85,7 +85,8 @@ def test_the_home_is_writable_and_matches_passwd(docker, root, flags):
         echo $HOME
     """
     home = in_run_and_exec(docker, [*root, *flags], BUSYBOX, script)
-    assert home == ("/srv/new\n" if "-eHOME=/srv/new" in flags else "/home/sandbox\n")
+    spare = "-eHOME=/" in flags or "--user=12345" in flags
+    assert home == ("/srv/new\n" if len(flags) == 2 else "/home/sandbox\n" if spare else "/root\n")
 
 
 @each_root
@@ -199,7 +200,7 @@ def test_jvm_tools_find_the_jvm(docker):
 def test_a_copy_reaches_each_scratch_place(docker, tmp_path):
     (tmp_path / "in").write_text("copied\n")
     id = docker.start("--workdir=/job", BUSYBOX, "sleep", "600")
-    for place in "/tmp", "/var/tmp", "/home/sandbox", "/job":
+    for place in "/tmp", "/var/tmp", "/root", "/job":
         docker("cp", tmp_path / "in", f"{id}:{place}")
         docker.exec(id, "mv", f"{place}/in", f"{place}/out")
         assert "copied\n" in docker("cp", f"{id}:{place}/out", "-").stdout
@@ -209,7 +210,7 @@ def test_a_copy_is_never_lost_silently_on_a_read_only_root(docker, tmp_path):
     """Here the scratch places are tmpfs, which the engine cannot reach."""
     (tmp_path / "in").touch()
     id = docker.start("--read-only", BUSYBOX, "sleep", "600")
-    for place in "/tmp", "/var/tmp", "/home/sandbox":
+    for place in "/tmp", "/var/tmp", "/root":
         assert "read-only" in docker("cp", tmp_path / "in", f"{id}:{place}", check=False).stderr
 
 

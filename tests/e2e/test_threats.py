@@ -165,7 +165,9 @@ def test_the_runtimes_processes_are_out_of_sight(runc, agentsbx, make_bundle, en
 def test_init_is_not_dumpable_and_keeps_nothing_of_the_hosts(agentsbx, make_bundle):
     container = agentsbx.start(make_bundle(*IDLE))
     init = Path(f"/proc/{container.pid}")
-    assert "Uid:\t65534\t65534\t65534\t65534" in (init / "status").read_text()
+    status = dict(line.split(":", 1) for line in (init / "status").read_text().splitlines())
+    (uid,) = set(status["Uid"].split())
+    assert uid != "0"
     assert (init / "mem").stat().st_uid == 0  # a dumpable process owns its own
     held = {os.readlink(link).split(":")[0] for link in (init / "fd").iterdir()}
     assert held <= {"socket", "anon_inode"}

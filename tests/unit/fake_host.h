@@ -170,6 +170,16 @@ static inline const char *fake_own_layer(const struct file_facts *root)
                                                  : NULL;
 }
 
+static inline int fake_list_top(const char *root, const char *own_layer, top_entries *out)
+{
+    static struct top_entry entries[] = {
+        {"/usr", false}, {"/data", false}, {"/tmp", false}, {"/made", true}, {"/lib", true}};
+    (void)root;
+    (void)own_layer;
+    *out = (top_entries){entries, COUNT_OF(entries)};
+    return 0;
+}
+
 static inline bool fake_find_pod(const struct host *host, const char *pod_id, const char *policy,
                                  const char *network, struct pod_namespaces *out)
 {
@@ -206,6 +216,7 @@ static inline const struct host *fake_host(void)
         .read_in_image = fake_read_in_image,
         .is_empty_in_image = fake_is_empty_in_image,
         .own_layer = fake_own_layer,
+        .list_top = fake_list_top,
         .find_pod = fake_find_pod,
         .highest_rlimit = fake_highest_rlimit,
         .disks = fake_disks,

@@ -215,20 +215,51 @@ TEST(a_writable_root_keeps_only_scratch_places)
     asked.process.cwd = "/usr/src/app";
     harden_soundly();
     assert_change("root.readonly", "false -> true");
-    assert_strings(plan.claims, "/tmp /var/tmp /home/sandbox /usr/src/app");
+    assert_strings(plan.claims, "/root /run /sandbox /tmp /usr/src/app /var/tmp /workspace");
     EACH(place, plan.claims)
         assert_int_equal(mount_on(*place)->kind, MOUNT_SELF);
     strings generated = STRINGS("/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/passwd");
     EACH(path, generated)
         assert_int_equal(mount_on(*path)->kind, MOUNT_TEXT);
-    assert_holds(mount_on("/etc/passwd")->data, "nobody:x:65534:65534:nobody:/home/sandbox:");
-    assert_string_equal(env_get(plan.main.process.env, "HOME"), "/home/sandbox");
+    assert_holds(mount_on("/etc/passwd")->data, "nobody:x:65534:65534:nobody:/root:");
+    assert_string_equal(env_get(plan.main.process.env, "HOME"), "/root");
 
     strings system = STRINGS("/", "/etc", "/to-bin", "/to-root", "/tmp/../usr");
     EACH(folder, system) {
         asked.process.cwd = *folder;
         harden_soundly();
-        assert_strings(plan.claims, "/tmp /var/tmp /home/sandbox");
+        assert_strings(plan.claims, "/root /run /sandbox /tmp /var/tmp /workspace");
+    }
+}
+
+TEST(an_open_top_pins_all_but_new_names_and_scratch_places)
+{
+    load("docker20-cgroupfs");
+    policy = policy_with("{'mounts':{'scratch':['/', '/usr/lib/x']}}");
+    assert_int_equal(try_harden(), 0);
+    assert_false(plan.spec.root.readonly);
+    strings pinned = STRINGS("/usr", "/data", "/lib");
+    EACH(path, pinned)
+        assert_true(mount_on(*path)->flags.set & MOUNT_ATTR_RDONLY);
+    assert_false(mount_on("/tmp")->flags.set & MOUNT_ATTR_RDONLY);
+    assert_null(mount_on("/made"));
+    assert_null(mount_on("/usr/lib/x"));
+
+    asked.root.readonly = true;
+    harden_soundly();
+}
+
+TEST(a_host_uid_is_the_sandboxes_own_until_the_kernel_cannot_map_it)
+{
+    load("docker20-cgroupfs");
+    uint32_t uids[] = {0, 1000, 1000650000};
+    for (size_t i = 0; i < COUNT_OF(uids); i++) {
+        asked.process.user.uid = uids[i];
+        harden_soundly();
+        assert_in_range(plan.main.host_uid, 0x70000000, 0x7fefffff);
+        assert_int_not_equal(plan.main.host_uid, plan.spec.own_uids.owner);
+        assert_int_equal(harden_share_host_uids(&plan, "why"), 0);
+        assert_int_equal(plan.main.host_uid, uids[i] ? uids[i] : 65534);
     }
 }
 
@@ -683,6 +714,8 @@ int main(void)
         cmocka_unit_test(privileged_gives_nothing_and_the_label_stays),
         cmocka_unit_test(a_writable_root_keeps_only_scratch_places),
         cmocka_unit_test(a_read_only_root_gets_tmpfs),
+        cmocka_unit_test(an_open_top_pins_all_but_new_names_and_scratch_places),
+        cmocka_unit_test(a_host_uid_is_the_sandboxes_own_until_the_kernel_cannot_map_it),
         cmocka_unit_test(the_allowlist_joins_the_callers_profile),
         cmocka_unit_test(dangerous_sources_are_refused_by_name),
         cmocka_unit_test(some_sources_pass_only_read_only),
