@@ -1,0 +1,94 @@
+"""Images as people build them, in which everything is root's. They are in tests/images."""
+
+import pytest
+from support import BUSYBOX, REPO, WORKBENCH
+
+IMAGES = REPO / "tests/images"
+SOLVE, SOLVED = ((IMAGES / "testbed" / name).read_text() for name in ("solve", "solved"))
+
+
+def built(docker, name, base):
+    docker.build(f"{name}:test", IMAGES / name, f"--build-arg=BASE={base}")
+    return f"{name}:test"
+
+
+@pytest.fixture(scope="module")
+def app(module_docker):
+    return built(module_docker, "app", BUSYBOX)
+
+
+@pytest.fixture(scope="module")
+def testbed(module_docker):
+    return built(module_docker, "testbed", WORKBENCH)
+
+
+def test_an_app_changes_its_own_folder(docker, app):
+    # The control: being a user other than root is what stops it.
+    assert "Permission denied" in docker.run("-u65534", app, runtime="runc", check=False).stderr
+    result = docker.run(app)
+    assert (result.stdout, result.stderr) == ("3\n", "")
+
+
+def test_each_container_starts_from_the_image(docker, app):
+    assert [docker.run(app).stdout for _ in range(2)] == ["3\n", "3\n"]
+
+
+def test_a_restart_keeps_the_changes(docker, app):
+    docker.run(app)
+    assert [docker("start", "-a", docker.last_id()).stdout for _ in range(2)] == ["6\n", "12\n"]
+
+
+def test_copies_both_ways(docker, app, tmp_path):
+    id = docker.start(app, "sleep", "600")
+    (tmp_path / "in.csv").write_text("40\n2\n")
+    docker("cp", tmp_path / "in.csv", f"{id}:/app/data/")
+    assert docker.exec(id, "sh", "main.sh").stdout == "42\n"
+    docker("cp", f"{id}:/app/data", tmp_path / "running")
+    docker("kill", id)
+    docker.wait(id)
+    docker("cp", f"{id}:/app/data", tmp_path / "stopped")
+    for copy in ("running", "stopped"):
+        files = {path.name: path.read_text() for path in (tmp_path / copy).iterdir()}
+        assert files == {"in.csv": "40\n2\n42\n", "out.csv": "42\n"}
+
+
+def test_diff_shows_the_changes(docker, app):
+    def after_a_run(runtime):
+        docker.run(app, runtime=runtime)
+        return {c for c in docker("diff", docker.last_id()).stdout.splitlines() if "/app" in c}
+
+    real = {"C /app", "C /app/data", "C /app/data/in.csv", "A /app/data/out.csv"}
+    assert after_a_run("runc") == real
+    # Where the kernel cannot id-map the root, a file's new owner counts as a change too.
+    assert after_a_run("agentsbx") - {"C /app/Dockerfile", "C /app/main.sh"} == real
+
+
+@pytest.mark.parametrize("runtime", ["runc", "agentsbx"])
+def test_a_committed_image_carries_on(docker, app, runtime):
+    docker.run(app)
+    image = docker("commit", docker.last_id()).stdout.strip()
+    assert docker.run(image, runtime=runtime).stdout == "6\n"
+
+
+@pytest.mark.parametrize("runtime", ["runc", "agentsbx", "agentsbx-workbench"])
+def test_a_task_is_patched_installed_tested_and_committed(docker, testbed, runtime):
+    assert docker.run(testbed, "bash", "-c", SOLVE, runtime=runtime).stdout == SOLVED
+
+
+def test_a_solved_task_survives_a_restart_and_a_commit(docker, testbed):
+    check = ("bash", "-ec", ". ~/.bashrc; run-tests; git fsck; git log -1 --format=%s")
+    id = docker.start(testbed, "sleep", "600")
+    assert "No module named 'stats'" in docker.exec(id, *check, check=False).stderr
+    assert docker.exec(id, "bash", "-c", SOLVE).stdout == SOLVED
+
+    docker("restart", id)
+    assert docker.exec(id, *check).stdout == "Keep the fraction\n"
+    image = docker("commit", id).stdout.strip()
+    for runtime in ("runc", "agentsbx"):
+        assert docker.run(image, *check, runtime=runtime).stdout == "Keep the fraction\n"
+
+
+@pytest.mark.parametrize("path", ["/x", "/etc/x", "/opt/x", "/usr/local/bin/x"])
+def test_the_rest_of_the_image_is_read_only(docker, testbed, path):
+    docker.run(testbed, "touch", path, runtime="runc")
+    assert "Read-only file system" in docker.run(testbed, "touch", path, check=False).stderr

@@ -1,0 +1,2 @@
+. /root/.venv/bin/activate
+PATH=$HOME/.local/bin:$PATH
