@@ -88,8 +88,8 @@ static _Noreturn void be_worker(const struct batch *batch, const struct worker *
     /* Until the launch has something to undo, SIGTERM may simply end this process. */
     signal(SIGTERM, SIG_DFL);
     interrupts_release();
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent ||
-        close_others(3, &worker->answer, 1) < 0)
+    interrupts_follow(parent);
+    if (close_others(3, &worker->answer, 1) < 0)
         _exit(1);
     bool succeeded = answer_line(text, worker->line, batch->defaults, batch->runner, &answer);
     if (write_all(worker->answer, answer.data, answer.size) < 0)

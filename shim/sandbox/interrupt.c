@@ -1,14 +1,28 @@
 #include "sandbox/interrupt.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "base/arena.h"
+
+static pid_t followed;
+
+void interrupts_follow(pid_t parent)
+{
+    followed = parent;
+    if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent)
+        raise(SIGTERM);
+}
 
 int interrupts_capture(int also)
 {
     static const int interrupts[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     sigset_t set;
+    /* A launch changes this process's ids for a moment, which makes the kernel forget that. */
+    if (followed)
+        interrupts_follow(followed);
     sigemptyset(&set);
     if (also)
         sigaddset(&set, also);
