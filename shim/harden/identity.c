@@ -151,6 +151,18 @@ const char *own_hostname(const struct hardened *plan)
     return name && *name && !name[strspn(name, plain)] ? name : NULL;
 }
 
+/* A caller can mount any file on /etc/hosts, such as root's known_hosts, and lines of it are shown.
+ */
+static const char *engines_hosts(const struct hardened *plan)
+{
+    const struct host *host = plan->request.host;
+    const char *path = plan->egress.from_host ? NULL : plan->egress.hosts;
+    struct file_facts file;
+    bool public = path && TEXT_IS_ONE_OF(path_name(path), "hosts", "etc-hosts") &&
+                  host->look(path, &file) == 0 && file.mode & S_IROTH;
+    return public ? host->read(path) : NULL;
+}
+
 /* Of the engine's file only the loopback lines can be true in a sealed namespace. */
 static const char *hosts_text(const struct hardened *plan)
 {
@@ -159,9 +171,7 @@ static const char *hosts_text(const struct hardened *plan)
     if (hostname)
         strings_add(&lines, arena_format("127.0.1.1\t%s", hostname));
 
-    const char *engines = plan->egress.hosts && !plan->egress.from_host
-                              ? plan->request.host->read(plan->egress.hosts)
-                              : NULL;
+    const char *engines = engines_hosts(plan);
     strings given = strings_split(engines ? engines : "", "\r\n");
     EACH(line, given)
         if (text_after(*line, "127.") && !strstr(*line, "localhost"))

@@ -111,3 +111,15 @@ def test_a_private_file_is_not_copied_into_a_generated_one(agentsbx, make_bundle
         (bundle.rootfs / "etc" / name).unlink()
         (bundle.rootfs / "etc" / name).symlink_to("/private/file")
         assert ("canary" in agentsbx.run(bundle).stdout) == shown
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "shown"),
+    [("hosts", 0o644, True), ("hosts", 0o600, False), ("known_hosts", 0o644, False)],
+)
+def test_only_a_public_hosts_file_is_quoted(agentsbx, make_bundle, tmp_path, name, mode, shown):
+    (tmp_path / name).write_text("127.0.0.9 canary\n")
+    (tmp_path / name).chmod(mode)
+    bundle = make_bundle("cat", "/etc/hosts")
+    bundle.bind(tmp_path / name, "/etc/hosts")
+    assert ("canary" in agentsbx.run(bundle).stdout) == shown
