@@ -59,7 +59,9 @@ static int build_view(const struct job *job, struct view *view, const char **pro
     strings in_place = {0};
     if (!job->rootfs)
         view_add_system(view);
-    if (view_add_workspaces(view, job->workspaces, !job->rootfs) < 0)
+    /* A WebAssembly module is given its working directory alone, and sees no link to it. */
+    bool may_link = !job->rootfs && !text_ends_with(*program, ".wasm");
+    if (view_add_workspaces(view, job->workspaces, may_link) < 0)
         return -1;
     EACH(input, job->inputs)
         if (view_add_input(view, *input, &in_place) < 0)

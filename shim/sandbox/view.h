@@ -33,7 +33,7 @@ int view_add_input(struct view *view, const char *input, strings *in_place);
 
 /* The real paths of the folders, without those that lie in another. */
 strings view_shared_folders(strings named);
-/* With none named, the workspace is in memory. `may_link` is false in a caller's root. */
+/* With none named, the workspace is in memory. Unless `may_link`, the first is at WORKSPACE. */
 int view_add_workspaces(struct view *view, strings named, bool may_link);
 /* The host's path for a path in the sandbox, if it names something in a writable folder. */
 const char *view_shared_file(const struct view *view, const char *path);
