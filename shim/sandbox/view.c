@@ -102,6 +102,7 @@ void view_add_system(struct view *view)
 {
     for (const char *const *path = system_paths; *path; path++)
         add_system_path(view, *path);
+    view_add_link(view, "/var/run", "/run");
 }
 
 /* A name that is mounted already stands. A folder that holds such a name is linked piece by piece.

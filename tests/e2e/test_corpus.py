@@ -54,7 +54,9 @@ def run_task(path, runtime):
     docker = Docker()
     command = INTERPRETERS[path.suffix], f"/tasks/{path.name}"
     try:
-        flags = FLAGS[runtime]
+        # A task names the image's user that it runs as in a line such as "# user: postgres".
+        users = re.findall(r"^# user: (\w+)$", path.read_text(), re.MULTILINE)
+        flags = FLAGS[runtime] + [f"--user={user}" for user in users]
         result = docker.run(*flags, IMAGE, *command, runtime=runtime, check=False, timeout=900)
         return result, docker.last_id()
     finally:
@@ -64,7 +66,9 @@ def run_task(path, runtime):
 @pytest.fixture(scope="module")
 def runs(module_docker, request):
     """Starts the selected tasks, a few at a time: much of a short run is spent waiting."""
-    base = module_docker.create(WORKBENCH, "true", runtime="runc")
+    prepare = "install -d -o postgres -g postgres /run/postgresql; install -d -m 1777 /run/lock"
+    module_docker.run("--network=none", WORKBENCH, "sh", "-ec", prepare, runtime="runc")
+    base = module_docker.last_id()
     module_docker("cp", FOLDER, f"{base}:/tasks")
     module_docker("commit", "--change=WORKDIR /workspace", base, IMAGE)
     pool = ThreadPoolExecutor(4)
