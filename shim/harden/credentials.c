@@ -18,6 +18,7 @@ static const char *const home_credentials[] = {
 enum {
     KEY_DEPTH = 3,         /* .aws/sso/cache/FILE lies deepest */
     LONGEST_HIDDEN = 3072, /* a longer path could not be mounted on */
+    MOST_PINNED = 256,     /* each pin costs the kernel a look at all the others */
 };
 
 static bool matches_any(const char *name, const char *const *patterns)
@@ -144,10 +145,10 @@ void hide_key_folders(struct hardened *plan, struct mount_index *kept, const str
         if ((!S_ISDIR(type) && !S_ISREG(type)) || above->kind == MOUNT_FILESYSTEM ||
             (S_ISREG(type) && strings_contain(plan->spec.masked_paths, place)))
             continue;
-        if (!mount_is_readonly(share))
+        if (!mount_is_readonly(share) && count < MOST_PINNED)
             pin_parents(plan, kept, share, *path);
         struct mount cover = tmpfs_mount(place, STRINGS("mode=000"));
-        cover.flags.set |= MOUNT_ATTR_RDONLY;
+        cover.flags.set |= MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC;
         if (S_ISDIR(type))
             *LIST_ADD(&plan->spec.mounts) = cover;
         else

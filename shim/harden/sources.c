@@ -142,6 +142,18 @@ static int judge_path(struct hardened *plan, const struct mount *mount, const ch
     return why ? refuse(plan, mount, path, why) : 0;
 }
 
+static bool never(const char *name, const char *text, size_t size)
+{
+    (void)name, (void)text, (void)size;
+    return false;
+}
+
+/* Without root such a folder cannot be searched, and yet the workload could open it up again. */
+static bool is_closed(const struct host *host, const struct file_facts *folder)
+{
+    return (~folder->mode & (S_IRUSR | S_IXUSR)) && host->any_file(folder->path, 1, never);
+}
+
 static int judge_contents(struct hardened *plan, const struct mount *mount, struct source *source)
 {
     /* The host's own programs are many, and hold neither sockets nor keys. */
@@ -152,6 +164,9 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
         path_within_any(source->file.path, unsearched))
         return 0;
     const struct host *host = plan->request.host;
+    if (is_closed(host, &source->file))
+        return fail("refused: %s cannot be searched for keys and sockets; open it with chmod u+rx",
+                    source->file.path);
     struct folder_facts contents = {0};
     /* A venv made in a home or a project brings that along, so its top is still looked at. */
     if (mount->installation)

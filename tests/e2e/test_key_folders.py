@@ -132,5 +132,10 @@ def test_without_root_a_closed_folder_does_not_slip_keys_past(user):  # noqa: F8
     def attempt(script):
         return user.sandbox("-w", user.workspace, "--", "sh", "-c", script, check=False).stdout
 
-    assert attempt("cat a/.ssh/key; chmod 0 a && echo closed") == "closed\n"
+    (user.workspace / "a").chmod(0)  # as a sandbox that is still running could
     assert attempt("chmod 755 a; cat a/.ssh/key; echo ran") == "ran\n"
+    attempt("chmod 0 .")
+    assert attempt("echo ran") == "ran\n"  # the sweep has opened it again
+    user.workspace.chmod(0)
+    refused = user.sandbox("-w", user.workspace, "--", "true", check=False)
+    assert "cannot be searched" in refused.stderr
