@@ -6,8 +6,21 @@
 #include "harden/steps.h"
 
 enum {
-    PLACES_IN_LINE = 6
+    PLACES_IN_LINE = 8
 };
+
+/* Unlike mount_covering, this knows that a folder's mount on itself keeps the mounts below it. */
+static const struct mount *mount_seen_at(const struct hardened *plan, const char *path)
+{
+    const struct mount *seen = NULL;
+    EACH(mount, plan->spec.mounts) {
+        bool keeps = seen && mount->kind == MOUNT_SELF && mount->recursive &&
+                     strlen(seen->destination) > strlen(mount->destination);
+        if (path_within(path, mount->destination) && !keeps)
+            seen = mount;
+    }
+    return seen;
+}
 
 /* Whether the mount is one that hardening put inside a folder of the caller's. */
 static bool is_guard(const struct hardened *plan, const struct mount *mount)
@@ -29,16 +42,18 @@ static const char *writable_places(const struct hardened *plan)
         if (!mount_is_readonly(mount) && mount->kind != MOUNT_SYMLINK &&
             mount->kind != MOUNT_TEXT && !path_within(place, "/dev") &&
             !path_within(place, "/proc") && !is_guard(plan, mount) &&
-            mount_covering(plan, place) == mount)
+            mount_seen_at(plan, place) == mount)
             strings_add(&places, place);
     }
+    if (!plan->spec.root.readonly)
+        strings_add(&places, "new folders in /");
     return places.count ? strings_join(places, ", ") : "nowhere";
 }
 
 static const char *resolve(const struct hardened *plan, const char *path)
 {
     path = real_destination(plan, path_clean(path));
-    const struct mount *link = mount_covering(plan, path);
+    const struct mount *link = mount_seen_at(plan, path);
     if (!link || link->kind != MOUNT_SYMLINK)
         return path;
     return path_clean(arena_format("%s%s", path_from(path_parent(link->destination), link->source),
@@ -47,14 +62,14 @@ static const char *resolve(const struct hardened *plan, const char *path)
 
 static bool is_read_only(const struct hardened *plan, const char *path)
 {
-    const struct mount *mount = mount_covering(plan, path);
+    const struct mount *mount = mount_seen_at(plan, path);
     return mount ? mount->kind == MOUNT_TEXT || mount_is_readonly(mount) : plan->spec.root.readonly;
 }
 
 /* Git names its files relative to a folder that we do not know, so the end of a path will do. */
 static const struct mount *guard_on(const struct hardened *plan, const char *path)
 {
-    const struct mount *above = *path == '/' ? mount_covering(plan, resolve(plan, path)) : NULL;
+    const struct mount *above = *path == '/' ? mount_seen_at(plan, resolve(plan, path)) : NULL;
     if (*path == '/')
         return above && is_read_only(plan, above->destination) && is_guard(plan, above) ? above
                                                                                         : NULL;
@@ -97,7 +112,7 @@ static const char *scratch_for(const struct hardened *plan, const char *path, co
         return NULL;
     const char *rest = path + strlen(folder);
     const char *below = arena_copy(path, strlen(folder) + 1 + strcspn(rest + 1, "/"));
-    if (text_equal(folder, "/") && plan->own_layer)
+    if (text_equal(folder, "/") && plan->own_layer && !plan->request.policy->delegate.path)
         return "/";
     return (about_folder || !text_equal(below, path)) && !is_system_folder(below) ? below : NULL;
 }
@@ -105,7 +120,7 @@ static const char *scratch_for(const struct hardened *plan, const char *path, co
 static void explain_read_only(const struct hardened *plan, const char *path, bool about_folder,
                               struct failed_write *out)
 {
-    const struct mount *mount = mount_covering(plan, path);
+    const struct mount *mount = mount_seen_at(plan, path);
     if (mount && mount->kind != MOUNT_SELF) {
         out->place = mount->destination;
         out->explanation = arena_format("%s is mounted read-only", out->place);

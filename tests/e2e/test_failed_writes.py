@@ -42,6 +42,25 @@ def test_each_languages_complaint_is_understood(docker, audit, command):
     assert f"agentsbx: {record['message']}" == line
 
 
+@pytest.mark.parametrize(
+    ("script", "entry"),
+    [("touch /opt/a", "/opt"), ("mkdir /data", "/"), ("mkdir -p /var/lib/app/a", "/var/lib/app")],
+)
+def test_what_suggest_offers_lets_the_write_pass(docker, make_policy, script, entry):
+    command = [WORKBENCH, "sh", "-c", script]
+    last_line(docker.run(*command, check=False))
+    offer = json.loads(run(AGENTSBX, "policy", "suggest", "--json", docker.last_id()).stdout)
+    assert offer["overlay"]["mounts"] == {"scratch": [entry]}
+    docker.run(*command, runtime=make_policy(offer["overlay"]).runtime)
+
+
+def test_under_workbench_the_line_lists_the_top_and_what_lies_in_read_only_folders(docker):
+    args = [BUSYBOX, "touch", "/var/new"]
+    line = last_line(docker.run(*args, runtime="agentsbx-workbench", check=False))
+    assert "/var is read-only" in line and "/var/tmp" in line
+    assert line.endswith("new folders in /")
+
+
 def test_a_read_only_share_is_named(docker, tmp_path):
     args = ["-v", f"{tmp_path}:/in:ro", "-w", "/in", BUSYBOX, "touch", "new"]
     line = last_line(docker.run(*args, check=False))
