@@ -56,7 +56,8 @@ static const struct argument_rule only_forms[] = {
     {"socketpair", {IS(0, AF_UNIX)}},
     {"clone", {MASKED(0, NEW_NAMESPACES, 0)}},
     {"personality", {IS(0, PER_LINUX)}},
-    {"personality", {IS(0, UINT32_MAX)}}, /* only asks */
+    {"personality", {IS(0, ADDR_NO_RANDOMIZE)}}, /* sanitizers and debuggers restart with it */
+    {"personality", {IS(0, UINT32_MAX)}},        /* only asks */
 };
 
 #define SET_ID_MODES(name, mode)  \
