@@ -25,13 +25,20 @@ struct cgroups {
     const char *slice;
     bool wrapped;  /* each folder's parent belongs to this sandbox too, and goes with it */
     bool is_child; /* made by cgroup_make_child */
+
+    /* For /sys/fs/cgroup inside, and not recorded: the hierarchies in which programs look for
+     * their limits but the sandbox has no group, by their controllers ("" for v2), and the limits.
+     */
+    strings absent;
+    const struct resources *limits;
 };
 
 enum cgroup_driver {
     CGROUP_FILES,
     CGROUP_SYSTEMD,
     /* No engine chose a place. Only the hierarchies that limits and accounting need are used. A
-     * user without root gets a delegated folder if there is one, and otherwise no cgroup. */
+     * user without root gets a delegated folder if there is one. If not, cgroup_locate first moves
+     * the caller to a scope of the user's systemd; without that there is no cgroup. */
     CGROUP_STANDALONE,
 };
 
@@ -45,7 +52,7 @@ void cgroups_write(struct json_writer *writer, const char *key, const struct cgr
 json_reader cgroups_read;
 
 /* Does what cannot wait for the fork. *born_in is for process_fork, or -1. */
-int cgroup_before_fork(const struct cgroups *cgroups, const struct resources *limits, int *born_in);
+int cgroup_before_fork(struct cgroups *cgroups, const struct resources *limits, int *born_in);
 /* Does the rest, while the child makes its namespaces. */
 int cgroup_after_fork(const struct cgroups *cgroups, const struct resources *limits, pid_t child);
 /* Moves the caller, which has one thread, into the v1 folders. */

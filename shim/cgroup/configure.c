@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "base/path.h"
 #include "cgroup/folders.h"
@@ -46,6 +47,8 @@ static int hand_down(const char *folder, strings wanted)
             buffer_format(&request, "+%s ", *name);
     if (!request.size || folder_write(folder, "cgroup.subtree_control", request.data) == 0)
         return 0;
+    if (errno == EACCES && geteuid() != 0)
+        return 0; /* it was not delegated to this user */
     if (errno == EBUSY)
         return fail("cannot apply limits under the cgroup %s, because it holds processes; move "
                     "them to a group below it",
@@ -69,6 +72,9 @@ int configure_controllers(const struct cgroups *cgroups, settings list)
 static bool is_needed(const struct setting *setting)
 {
     struct sysinfo host;
+    /* Some distributions give users only memory and pids. That is still better than no cgroup. */
+    if (geteuid() != 0 && TEXT_IS_ONE_OF(setting_controller(setting), "cpu", "io"))
+        return false;
     if (setting->need == SETTING_REQUIRED_WITH_SWAP)
         return sysinfo(&host) < 0 || host.totalswap;
     return setting->need == SETTING_REQUIRED;

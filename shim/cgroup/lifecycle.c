@@ -54,8 +54,9 @@ static int open_birthplace(const char *unified, int *born_in)
     return *born_in < 0 ? fail_errno("open the cgroup %s", unified) : 0;
 }
 
-int cgroup_before_fork(const struct cgroups *cgroups, const struct resources *limits, int *born_in)
+int cgroup_before_fork(struct cgroups *cgroups, const struct resources *limits, int *born_in)
 {
+    cgroups->limits = limits;
     *born_in = -1;
     /* systemd makes a scope only around a process that exists. */
     if (!cgroups->unified || cgroups->unit)

@@ -7,6 +7,7 @@
 
 #include "base/path.h"
 #include "cgroup/folders.h"
+#include "cgroup/systemd.h"
 
 enum {
     MAX_PATH_BYTES = 2048
@@ -17,6 +18,7 @@ enum {
  * not need. It can do neither to a group one level further down, so the processes go there.
  */
 #define INNER_GROUP "container"
+#define CALLER_GROUP "caller"
 
 static int check_path(const char *path)
 {
@@ -124,8 +126,7 @@ static bool is_delegated(const char *base, bool v2)
         base = path_parent(base);
     struct folder_text content;
     const char *given = folder_read(base, "cgroup.controllers", &content);
-    return controllers_include(given, "memory") && controllers_include(given, "pids") &&
-           controllers_include(given, "cpu");
+    return controllers_include(given, "memory") && controllers_include(given, "pids");
 }
 
 /* An engine may make the group beforehand. Anything in it is someone else's. */
@@ -222,6 +223,42 @@ int place_groups(const struct cgroup_host *host, enum cgroup_driver driver, cons
     return 0;
 }
 
+/*
+ * A login session's cgroup is root's. The user's systemd can move this process to a scope that is
+ * the user's, and it then steps down a level so that sandboxes can have groups beside it.
+ */
+static bool enter_user_scope(struct cgroup_host *host)
+{
+    static bool tried;
+    if (tried || !is_v2(host))
+        return false;
+    tried = true;
+    const char *unit = arena_format("%s.scope", default_name("sandbox"));
+    host->trees = (hierarchies){0};
+    if (systemd_enter_user_scope(unit) < 0 || hierarchies_find(&host->trees) < 0 || !is_v2(host))
+        return false;
+    struct hierarchy *tree = host->trees.items;
+    const char *below = path_from(own_folder(tree), CALLER_GROUP);
+    if (!text_ends_with(tree->own, unit) || mkdir(below, 0755) < 0 ||
+        folder_write(below, "cgroup.procs", "0") < 0)
+        return false;
+    tree->own = path_from(tree->own, CALLER_GROUP);
+    return true;
+}
+
+/* The JVM looks for no limit at all unless it finds cpuset too. */
+static void note_absent(const struct cgroup_host *host, struct cgroups *cgroups)
+{
+    static const char *const read[] = {"cpu", "cpuacct", "cpuset", "memory"};
+    if (is_v2(host) && !cgroups->unified)
+        strings_add(&cgroups->absent, "");
+    EACH(tree, host->trees)
+        for (size_t i = 0; tree->controllers && i < COUNT_OF(read); i++)
+            if (controllers_include(tree->controllers, read[i]) && !folder_v1(cgroups, read[i]) &&
+                !strings_contain(cgroups->absent, tree->controllers))
+                strings_add(&cgroups->absent, tree->controllers);
+}
+
 int cgroup_locate(enum cgroup_driver driver, const char *path, const char *id, struct cgroups *out)
 {
     struct cgroup_host host = {
@@ -229,5 +266,12 @@ int cgroup_locate(enum cgroup_driver driver, const char *path, const char *id, s
         .runs_systemd = access("/run/systemd/system", F_OK) == 0,
     };
     *out = (struct cgroups){0};
-    return hierarchies_find(&host.trees) < 0 ? -1 : place_groups(&host, driver, path, id, out);
+    if (hierarchies_find(&host.trees) < 0 || place_groups(&host, driver, path, id, out) < 0)
+        return -1;
+    if (!cgroup_exists(out) && enter_user_scope(&host) &&
+        place_groups(&host, driver, path, id, out) < 0)
+        return -1;
+    if (driver == CGROUP_STANDALONE)
+        note_absent(&host, out);
+    return 0;
 }

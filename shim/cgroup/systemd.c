@@ -1,5 +1,7 @@
 #include "cgroup/systemd.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <systemd/sd-bus.h>
 #include <unistd.h>
 
@@ -101,6 +103,7 @@ unit_properties systemd_properties(settings list)
 
 /* A connection, and one call at a time. After a step fails, those that follow do nothing. */
 struct session {
+    const char *socket; /* a user's systemd's, or NULL for the system's */
     sd_bus *bus;
     sd_bus_message *request, *reply;
     sd_bus_error error;
@@ -159,10 +162,11 @@ static int session_open(struct session *session)
     if (library_load("libsystemd.so.0", symbols, COUNT_OF(symbols)) < 0)
         return -1;
     /* The private socket skips the bus daemon, and works where there is none. */
-    bool direct = access(PRIVATE_SOCKET, W_OK) == 0;
+    const char *socket = session->socket ? session->socket : PRIVATE_SOCKET;
+    bool direct = session->socket || access(socket, W_OK) == 0;
     if (direct) {
         STEP(session, lib.sd_bus_new(&session->bus));
-        STEP(session, lib.sd_bus_set_address(session->bus, "unix:path=" PRIVATE_SOCKET));
+        STEP(session, lib.sd_bus_set_address(session->bus, arena_format("unix:path=%s", socket)));
         STEP(session, lib.sd_bus_start(session->bus));
     } else {
         STEP(session, lib.sd_bus_open_system(&session->bus));
@@ -222,7 +226,8 @@ static void request_scope(struct session *session, const struct cgroups *cgroups
     APPEND(session, "s", "fail");
     begin_properties(session);
     APPEND(session, "(sv)", "Description", "s", "agentsbx sandbox");
-    APPEND(session, "(sv)", "Slice", "s", cgroups->slice);
+    if (cgroups->slice)
+        APPEND(session, "(sv)", "Slice", "s", cgroups->slice);
     APPEND(session, "(sv)", "PIDs", "au", 1, (uint32_t)first);
     /* This also makes OOMPolicy "continue", a property that older versions refuse on a scope. */
     APPEND(session, "(sv)", "Delegate", "b", 1);
@@ -263,6 +268,22 @@ int systemd_start_scope(const struct cgroups *cgroups, settings list, pid_t firs
     if (!folder_has(scope_folder(cgroups), "cgroup.procs"))
         return fail("systemd did not put %s where its slice should be", cgroups->unit);
     return 0;
+}
+
+int systemd_enter_user_scope(const char *unit)
+{
+    /* A comma, semicolon or percent sign would mean something in a bus address. */
+    const char *folder = getenv("XDG_RUNTIME_DIR");
+    if (!folder || folder[0] != '/' || strpbrk(folder, ",;%"))
+        return fail("XDG_RUNTIME_DIR names no folder");
+    AUTO_SESSION struct session session = {.socket = path_from(folder, "systemd/private")};
+    if (access(session.socket, W_OK) < 0)
+        return fail_errno("reach the user's systemd");
+    if (session_open(&session) < 0)
+        return -1;
+    request_scope(&session, &(struct cgroups){.unit = unit}, (settings){0}, getpid());
+    await_job(&session);
+    return session_check(&session, "start", unit);
 }
 
 int systemd_update_scope(const struct cgroups *cgroups, settings list)

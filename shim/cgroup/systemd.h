@@ -12,6 +12,8 @@
 int systemd_start_scope(const struct cgroups *cgroups, settings list, pid_t first);
 int systemd_update_scope(const struct cgroups *cgroups, settings list);
 int systemd_stop_scope(const struct cgroups *cgroups); /* succeeds if there is none */
+/* Without root: has the user's own systemd move this process to a new, delegated scope. */
+int systemd_enter_user_scope(const char *unit);
 
 struct unit_property {
     const char *name;

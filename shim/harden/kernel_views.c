@@ -70,7 +70,7 @@ int harden_kernel_views(struct hardened *plan)
     /* Last, so that init can mount the rest while the network and the cgroups are being made. */
     add_view(&mounts, "sysfs", "/sys", LOCKED | MOUNT_ATTR_RDONLY, "");
     mounts.items[mounts.count - 1].point_only = delegated;
-    if (whole)
+    if (!delegated)
         add_view(&mounts, "cgroup", "/sys/fs/cgroup", LOCKED | MOUNT_ATTR_RDONLY, "");
     spec->mounts = mounts;
 

@@ -2,6 +2,8 @@
 #include "base/units.h"
 #include "harden/steps.h"
 
+#define JAVA_HEAP_OPTION "-XX:MaxRAMPercentage=75.0"
+
 enum {
     CPU_PERIOD_US = 100000,
     LEAST_CPU_QUOTA_US = 1000,
@@ -244,21 +246,23 @@ static void set_rlimits(const struct host *host, struct launch_process *run)
     cap_rlimit(list, RLIMIT_NOFILE, run->limits[LIMIT_OPEN_FILES]);
 }
 
-/* Weaker than a cgroup: memory and CPU time are then counted for each process apart. */
-static void stand_in_for_cgroup(struct launch_process *run)
+/*
+ * A JVM that sees a memory limit takes a quarter of it for its heap, so a job that fits would fail.
+ * The variables that could change that make every JVM print a line, so the option goes on the
+ * command line, where the caller's own come later and win. An engine's --memory works as under
+ * runc.
+ */
+static void size_java_heap(const struct hardened *plan, struct launch_process *run)
 {
-    rlimit_settings *list = &run->process.rlimits;
-    uint64_t cpu_ms = run->limits[LIMIT_CPU_TIME];
-    if (run->limits[LIMIT_MEMORY] != UNLIMITED)
-        cap_rlimit(list, RLIMIT_DATA, run->limits[LIMIT_MEMORY]);
-    if (run->limits[LIMIT_PIDS] != UNLIMITED)
-        cap_rlimit(list, RLIMIT_NPROC, run->limits[LIMIT_PIDS]);
-    if (cpu_ms == UNLIMITED)
+    strings asked = run->process.args;
+    if (!asked.count || plan->main.limits[LIMIT_MEMORY] == UNLIMITED ||
+        plan->request.spec->resources.memory.limit > 0 ||
+        !(text_equal(asked.items[0], "java") || text_ends_with(asked.items[0], "/java")))
         return;
-    /* SIGXCPU first, which tells why it ended; SIGKILL a second later. */
-    uint64_t seconds = (cpu_ms + 999) / 1000;
-    cap_rlimit(list, RLIMIT_CPU, seconds + 1);
-    rlimit_entry(list, RLIMIT_CPU)->soft = lower(rlimit_entry(list, RLIMIT_CPU)->soft, seconds);
+    run->process.args = STRINGS(asked.items[0], JAVA_HEAP_OPTION);
+    strings_extend(&run->process.args, (strings){asked.items + 1, asked.count - 1});
+    note_change(&run->verdict, "process.args", "java", "java " JAVA_HEAP_OPTION,
+                "the heap can use most of the memory limit");
 }
 
 /* For a process whose caller chose no timeout. */
@@ -302,8 +306,10 @@ int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
             run->longest_ms = longest_life(plan, is_exec);
     }
     set_rlimits(plan->request.host, run);
+    size_java_heap(plan, run);
     if (plan->request.without_cgroup) {
-        stand_in_for_cgroup(run);
+        /* The supervisor measures the rest of what a cgroup would bound. */
+        cap_rlimit(&run->process.rlimits, RLIMIT_NPROC, run->limits[LIMIT_PIDS]);
         EACH(entry, run->process.rlimits)
             cap_rlimit(&run->process.rlimits, entry->resource,
                        plan->request.host->highest_rlimit(entry->resource));

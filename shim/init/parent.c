@@ -85,6 +85,7 @@ static void report_exit(const struct parent *parent, int status)
         .cpu_ms = (uint64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000 +
                   (uint64_t)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1000,
         .memory_peak_bytes = (uint64_t)used.ru_maxrss * 1024,
+        .written_bytes = (uint64_t)used.ru_oublock * 512,
     };
     if (channel_send(parent->channel, SYNC_EXITED, &report, sizeof report, NULL, 0) < 0)
         abandon(parent, 0);

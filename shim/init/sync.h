@@ -52,5 +52,5 @@ struct signal_order {
 
 struct exit_report {
     int32_t status; /* from wait */
-    uint64_t cpu_ms, memory_peak_bytes;
+    uint64_t cpu_ms, memory_peak_bytes, written_bytes;
 };

@@ -204,7 +204,7 @@ static int walk_layer(struct census *census)
     return result;
 }
 
-static bool carries_descriptors(int descriptors, const char *number)
+bool carries_descriptors(int descriptors, const char *number)
 {
     AUTO_BUFFER struct buffer info = {0};
     char path[NAME_MAX + sizeof "../fdinfo/"];

@@ -46,3 +46,6 @@ bool census_report_opens(const struct census *census, bool wanted);
 unsigned census_evidence(const struct census *census, const struct statx *file);
 /* Notes all that it finds in the account. It may stop early once the limit is certainly passed. */
 int census_take(struct census *census);
+
+/* Whether descriptors are in transit on a socket, given by its name in a /proc/PID/fd. */
+bool carries_descriptors(int descriptors, const char *number);

@@ -7,8 +7,6 @@
 #include "shared/disk_meter.h"
 
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stddef.h>
 #include <sys/fanotify.h>
 #include <sys/socket.h>
@@ -16,9 +14,11 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/amounts.h"
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/thread.h"
 #include "kernel/fanotify.h"
 #include "shared/alarm.h"
 #include "shared/census.h"
@@ -44,7 +44,6 @@ enum {
     EVENTS_PER_READ = 16,  /* each comes with a descriptor */
     MAX_READS = 2048,      /* twice the kernel's queue */
     SMALL_FILES = 1 << 16, /* it takes this many of others' small files to make up the limit */
-    STACK_BYTES = 256 << 10,
 };
 
 struct meter {
@@ -62,16 +61,6 @@ struct meter {
     uint64_t batch_until_ms, recount_after_ms, burst_began_ms, rested_ms, census_took_ms,
         census_ended_ms;
 };
-
-static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
-{
-    return value < least ? least : value > most ? most : value;
-}
-
-static uint64_t excess(uint64_t value, uint64_t over)
-{
-    return value > over ? value - over : 0;
-}
 
 /* Growth is that of the fullest filesystem. Freeing takes nothing off. */
 static void sample_filesystems(struct meter *meter)
@@ -434,18 +423,7 @@ static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
 
 static int start_thread(struct meter *meter)
 {
-    pthread_t thread;
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int cause = pthread_create(&thread, &attributes, run_meter, meter);
-    pthread_attr_destroy(&attributes);
-    errno = cause;
-    return cause ? fail_errno("start the disk meter") : 0;
+    return thread_start(run_meter, meter) < 0 ? fail_errno("start the disk meter") : 0;
 }
 
 int disk_meter_start(const struct disk_meter_setup *setup)

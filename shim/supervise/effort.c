@@ -75,7 +75,7 @@ struct effort effort_so_far(const void *owner)
             continue;
         /* Without root, init's counters are known only from its report of the exit. */
         if (ended && text_equal(*folder, init))
-            unknown_ms += run->exit.cpu_ms;
+            effort.bytes += run->exit.written_bytes;
         else
             unknown_ms += counters.own_cpu_ms + counters.reaped_cpu_ms;
     }

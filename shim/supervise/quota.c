@@ -1,4 +1,4 @@
-/* The limits that no kernel setting enforces: CPU time and disk. */
+/* The limits that no kernel setting enforces: CPU time, disk and, without a cgroup, memory. */
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -7,16 +7,26 @@
 #include "shared/disk_meter.h"
 #include "supervise/effort.h"
 #include "supervise/members.h"
+#include "supervise/memory.h"
 #include "supervise/run.h"
 
 enum {
     SHORTEST_CPU_WAIT_MS = 10,
 };
 
-void quota_stop_for_cpu_time(struct run *run)
+static uint64_t cpu_used_ms(const struct run *run)
 {
-    run_stop(run, "timeout", "cpu_time", "stopped at the CPU time limit of %s",
-             format_duration(run->process->limits[LIMIT_CPU_TIME]));
+    if (cgroup_exists(&run->cgroups))
+        return cgroup_cpu_ns(&run->cgroups) / 1000000;
+    uint64_t used_ms = 0;
+    struct arena_mark mark = arena_mark();
+    strings members = members_list(run->sandbox);
+    EACH(folder, members) {
+        struct member_counters counters = member_counters(*folder);
+        used_ms += counters.own_cpu_ms + counters.reaped_cpu_ms;
+    }
+    arena_release(mark);
+    return used_ms;
 }
 
 static void on_cpu_clock(void *owner, short events)
@@ -24,9 +34,10 @@ static void on_cpu_clock(void *owner, short events)
     struct run *run = owner;
     (void)events;
     uint64_t limit = run->process->limits[LIMIT_CPU_TIME];
-    uint64_t used = cgroup_cpu_ns(&run->cgroups) / 1000000;
+    uint64_t used = cpu_used_ms(run);
     if (used >= limit) {
-        quota_stop_for_cpu_time(run);
+        run_stop(run, "timeout", "cpu_time", "stopped at the CPU time limit of %s",
+                 format_duration(limit));
         return;
     }
     /* The rest cannot be used up sooner than with every core busy. */
@@ -90,7 +101,7 @@ int quota_start(struct run *run)
     run_watch(run, &run->cpu_clock, -1, on_cpu_clock);
     if (limits[LIMIT_CPU_TIME] != UNLIMITED)
         run->cpu_clock.due_ms = run->started_ms;
-    if (run_is_main(run) && effort_start() < 0)
+    if (run_is_main(run) && (effort_start() < 0 || memory_start(run) < 0))
         return -1;
     bool metered =
         run_is_main(run) && run->plan->disk_places.count && limits[LIMIT_DISK] != UNLIMITED;
@@ -105,6 +116,7 @@ int quota_before_exec(struct run *main)
 /* A run must not get past the limit by ending before the next measurement. */
 void quota_finish(struct run *run)
 {
+    memory_finish(run);
     if (run->disk.fd < 0 || run->stop.reason)
         return;
     if (disk_meter_request(run->disk.fd) < 0)

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "kernel/namespaces.h"
 #include "supervise/absent.h"
+#include "supervise/memory.h"
 #include "supervise/run.h"
 
 enum {
@@ -110,11 +111,7 @@ static void blame_kernel_limit(struct run *run, int code, int signal, bool memor
 {
     const uint64_t *limits = run->process->limits;
     if (memory_ran_out && code == KILLED)
-        run_stop(run, "oom", "memory", "stopped at the memory limit of %s",
-                 limit_text(run, LIMIT_MEMORY));
-    else if (run->plan->request.without_cgroup && (signal == SIGXCPU || signal == SIGKILL) &&
-             run->outcome.cpu_ms + 100 >= limits[LIMIT_CPU_TIME])
-        quota_stop_for_cpu_time(run);
+        memory_stop(run);
     else if (signal == SIGXFSZ && limits[LIMIT_FILE_SIZE] != UNLIMITED)
         run_stop(run, "disk", "file_size", "stopped at the file size limit of %s",
                  format_size(limits[LIMIT_FILE_SIZE]));

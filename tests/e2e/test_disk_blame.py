@@ -41,11 +41,7 @@ def sandbox(request, agentsbx, user, tmp_path):  # noqa: F811
     run("umount", "--lazy", user.workspace)
 
 
-@pytest.mark.parametrize(
-    ("sandbox", "addition"),
-    [*(("root", name) for name in ADDITIONS), ("user", "folders"), ("user", "empty files")],
-    indirect=["sandbox"],
-)
+@pytest.mark.parametrize("addition", ADDITIONS)
 def test_what_the_host_adds_is_not_charged(sandbox, addition):
     wait = WAITS["in the kernel" if sandbox.is_root or "large" in addition else "idle"]
     code = f"import os; print(flush=True)\n{wait}\nopen('log', 'a').write('hello')"

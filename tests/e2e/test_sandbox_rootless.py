@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import AGENTSBX, PROBE, AuditLog, Footprint, error_line, run
+from support import AGENTSBX, PROBE, AuditLog, Footprint, error_line, run, wait_until
 from support.guarantees import breaches
 
 UID = 4321
@@ -80,20 +80,10 @@ def test_workspace_files_belong_to_the_user(user):
     assert [(f.name, f.stat().st_uid) for f in user.workspace.iterdir()] == [("made", UID)]
 
 
-@pytest.mark.parametrize(
-    ("limit", "code", "sign"),
-    [
-        (["--memory", "32M"], "bytearray(48 << 20)", "MemoryError"),
-        (
-            ["--pids", "8"],
-            "import subprocess\nfor _ in range(12): subprocess.Popen(['sleep', '600'])",
-            "BlockingIOError",
-        ),
-    ],
-)
-def test_rlimits_stand_in_for_the_cgroup(user, limit, code, sign):
+def test_an_rlimit_stands_in_for_the_limit_on_processes(user):
+    code = "import subprocess\nfor _ in range(12): subprocess.Popen(['sleep', '600'])"
     assert user.ask("--lang", "python", input=code)["exit_code"] == 0
-    assert sign in user.ask(*limit, "--lang", "python", input=code)["stderr"]
+    assert "BlockingIOError" in user.ask("--pids", "8", "--lang", "python", input=code)["stderr"]
 
 
 def test_a_closed_folder_does_not_pass_for_empty(user):
@@ -130,6 +120,8 @@ def test_a_delegated_cgroup_is_used(user):
         result = user.ask(*flags, input="b'x' * (99 << 20)", within=["sh", "-ec", enter, "sh"])
         assert (result["limits_by"], result["reason"]) == ("cgroup", "oom"), result
     finally:
+        # The supervisor ends a moment after the command.
+        wait_until(lambda: not any((leaf / "cgroup.procs").read_text() for leaf in leaves), "it")
         run("find", *groups, "-depth", "-type", "d", "-delete")
 
 

@@ -127,6 +127,15 @@ def test_java_client(guest):
     assert guest.output("stdin") == "== read_only_root.py: exit 0\nRead-only file system\n"
 
 
+@pytest.mark.parametrize(("step", "way"), [("user-scope", "cgroup"), ("user-meter", "rlimits")])
+def test_a_user_gets_a_scope_or_else_the_meter(guest, step, way):
+    guest.output("users-systemd")
+    result = json.loads(guest.result(step).stdout)
+    assert (result["limits_by"], result["reason"]) == (way, "oom"), result
+    assert result["stdout"] == f"{32 << 20}\n50000 100000\n"
+    assert guest.output("user-leftovers") == ""
+
+
 def test_the_oci_program_that_needs_every_capability(guest):
     result = guest.result("process_capabilities")
     assert tap.passed(result), tap.summary(result)

@@ -104,9 +104,9 @@ static void a_user_gets_only_a_delegated_folder(void **state)
     host.is_root = false;
     assert_null(placed(host, CGROUP_STANDALONE, NULL).unified);
     put("v2/slice/cgroup.procs", "");
-    put("v2/slice/cgroup.controllers", "cpuset memory pids\n");
+    put("v2/slice/cgroup.controllers", "cpu cpuset pids\n");
     assert_null(placed(host, CGROUP_STANDALONE, NULL).unified);
-    put("v2/slice/cgroup.controllers", "cpu memory pids\n");
+    put("v2/slice/cgroup.controllers", "memory pids\n");
     assert_non_null(placed(host, CGROUP_STANDALONE, NULL).unified);
 }
 

@@ -1,0 +1,5 @@
+/* Threads that last as long as the process. */
+#pragma once
+
+/* The thread is detached, has a small stack and takes no signal. Sets errno only. */
+int thread_start(void *(*run)(void *), void *argument);
