@@ -107,6 +107,10 @@ LOCKS = {
     "open('key', 'w').write('x')",
     "deeper": "for n in ['d'] * 1400 + ['.ssh']: os.mkdir(n); os.chdir(n)\n"
     "open('key', 'w').write('x')",
+    "sockets": "import socket\nfor n in range(1500): socket.socket(socket.AF_UNIX).bind(str(n))",
+    "deep socket": "import socket\nfor n in ['d' * 200] * 30: os.mkdir(n); os.chdir(n)\n"
+    "socket.socket(socket.AF_UNIX).bind('s')",
+    "odd git": "os.mkdir('.git'); os.mkfifo('.git/config'); os.symlink('hooks', '.git/hooks')",
     "closed": "os.mkdir('.aws', 0); os.mkdir('.ssh'); os.close(os.open('.ssh/k', os.O_CREAT, 0))",
 }
 
