@@ -4,7 +4,7 @@ BUILD ?= build
 BIN := $(BUILD)/agentsbx
 
 # What init and the supervisor run lies together, so that they map fewer of the program's pages.
-RESIDENT := $(foreach part,shared inspect audit cgroup state launch init kernel supervise base, \
+RESIDENT := $(foreach part,git shared inspect audit cgroup state launch init kernel supervise base, \
 	$(sort $(wildcard shim/$(part)/*.c)))
 SOURCES := $(sort $(filter-out $(RESIDENT),$(wildcard shim/*/*.c))) $(RESIDENT)
 HEADERS := $(sort $(wildcard shim/*/*.h))

@@ -150,6 +150,16 @@ int file_in_memory(const void *data, size_t size)
     return take_fd(&fd);
 }
 
+int drop_privilege_bits(int fd)
+{
+    struct stat file;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    if (fstat(fd, &file) < 0)
+        return -1;
+    return S_ISREG(file.st_mode) ? chmod(path, file.st_mode & ALLPERMS & ~(S_ISUID | S_ISGID)) : 0;
+}
+
 int remove_tree(int dir, const char *name)
 {
     int fd =

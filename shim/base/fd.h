@@ -46,6 +46,8 @@ int write_setting(int dir, const char *path, const char *value);
 int replace_file(int dir, const char *path, const void *data, size_t size, mode_t mode);
 /* A nameless file that holds the data, positioned at its start. */
 int file_in_memory(const void *data, size_t size);
+/* Takes the setuid and setgid bits from a regular file, which may be open as O_PATH. */
+int drop_privilege_bits(int fd);
 /* Removes a folder and all in it, following no link and entering no mount. */
 int remove_tree(int dir, const char *name);
 

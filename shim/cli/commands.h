@@ -16,4 +16,4 @@ typedef int command(const struct globals *globals, strings args);
 command command_create, command_run, command_exec, command_start, command_kill, command_delete,
     command_pause, command_resume, command_update, command_state, command_list, command_ps,
     command_events, command_features, command_spec, command_sandbox, command_explain,
-    command_policy, command_audit, command_setup, command_doctor;
+    command_policy, command_audit, command_setup, command_doctor, command_restore;

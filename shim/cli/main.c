@@ -30,6 +30,7 @@ static const struct command_entry {
     {"audit", command_audit, "list|show ID|stats|verify [--json] [OPTION...]", "read the log"},
     {"policy", command_policy, "show | check [NAME|FILE] | suggest ID",
      "print or check a policy, or see what a run needed"},
+    {"restore", command_restore, "PATH...", "undo what a sweep did in a shared folder"},
     {"setup", command_setup, "docker|containerd|podman [--dry-run] [--remove] [--config FILE]",
      "register the runtime with an engine"},
     {"doctor", command_doctor, "", "check this host"},

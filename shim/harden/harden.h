@@ -89,6 +89,9 @@ struct hardened {
     strings claims;      /* scratch places on the own layer, which belong to the workload */
     strings disk_places; /* writable, and backed by disk */
     shared_folders swept;
+    bool guards_git;
+    strings repositories; /* host folders, within the swept ones, that may be git's */
+    strings git_pins;     /* host paths of git's inputs, which the sandbox sees read-only */
     /* What no mount may touch; found when the first one is judged. */
     struct private_paths {
         strings folders, root_home, programs;

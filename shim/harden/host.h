@@ -14,6 +14,7 @@ struct file_facts {
     bool exists;
     bool on_kernel_filesystem;   /* proc, sysfs and their kin */
     bool on_indirect_filesystem; /* overlay, FUSE or a network one: its files are elsewhere */
+    bool is_privileged;          /* setuid, setgid, or with file capabilities */
     mode_t mode;
     uid_t uid;
     gid_t gid;
@@ -28,6 +29,18 @@ struct folder_facts {
     strings key_folders; /* those with one of the names asked about */
     strings closed;      /* folders that could not be searched, though their owner can open them */
 };
+
+struct writable_facts {
+    strings privileged;   /* relative to the folder */
+    strings repositories; /* the folders that git might take for one */
+};
+
+/* A file or folder from which the host's git takes settings or programs, or a link to one. */
+struct git_path {
+    const char *path;
+    const char *top; /* the folder in which git would be started, or NULL for any */
+};
+typedef LIST(struct git_path) git_paths;
 
 /* `text` is the start of the file, and a NUL follows it. */
 typedef bool file_test(const char *name, const char *text, size_t size);
@@ -50,6 +63,8 @@ struct host {
     /* Where a file really lies, seen through bind mounts; then the same for each mount below it. */
     int (*origins)(const struct file_facts *file, bool below, strings *out);
     int (*search)(const char *folder, const char *const *key_folders, struct folder_facts *out);
+    int (*search_writable)(const char *folder, struct writable_facts *out);
+    git_paths (*git_inputs)(strings shares, strings repositories, size_t most);
     const char *(*read)(const char *path); /* a small regular file, or NULL */
     /* Tries a file, or a folder's files down to `depth`. What cannot be read passes the test. */
     bool (*any_file)(const char *path, size_t depth, file_test *test);

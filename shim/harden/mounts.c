@@ -107,37 +107,8 @@ static int keep_tmpfs(struct hardened *plan, struct mount mount)
     return 0;
 }
 
-/* A mount point can be neither renamed nor removed, so each step of the path becomes one. Returns
- * the part of the path that was missing, or NULL. */
-static const char *protect_path(struct hardened *plan, struct mount_index *kept,
-                                const struct mount *share, const char *path)
-{
-    strings steps = strings_split(path, "/");
-    const char *inner = "";
-    EACH(step, steps) {
-        inner = arena_format("%s/%s", inner, *step);
-        mode_t type = plan->request.host->entry_type(arena_format("%s%s", share->source, inner));
-        if (!type)
-            return inner + 1;
-        /* A .git that is a file or a link says where the real one is, so it is frozen whole. */
-        bool last = !step[1] || !S_ISDIR(type);
-        struct mount pin = {.kind = MOUNT_SELF, .recursive = true, .on_link = true};
-        pin.destination = arena_format("%s%s", share->destination, inner);
-        pin.tree_flags.set = last ? MOUNT_ATTR_RDONLY : 0;
-        const struct mount *above = mount_index_covering(kept, pin.destination);
-        if (!above || !text_equal(above->destination, pin.destination) ||
-            mount_is_readonly(above) < last)
-            *LIST_ADD(&plan->spec.mounts) = pin;
-        if (last) {
-            CHANGE(plan, field_for(&pin), "writable", "read-only", "named in mounts.protect");
-            break;
-        }
-    }
-    return NULL;
-}
-
-static void guard_share(struct hardened *plan, struct mount_index *kept, const struct mount *mount,
-                        const struct source *source)
+static int guard_share(struct hardened *plan, struct mount_index *kept, const struct mount *mount,
+                       const struct source *source)
 {
     EACH(socket, source->sockets) {
         const char *path = path_from(mount->destination, *socket);
@@ -146,31 +117,21 @@ static void guard_share(struct hardened *plan, struct mount_index *kept, const s
                "it would be a way out");
     }
     if (mount_is_readonly(mount) || source->kind == SOURCE_ENGINE)
-        return;
+        return 0;
     strings_add(&plan->disk_places, mount->destination);
-    if (!S_ISDIR(source->file.mode) || source->kind == SOURCE_POD || source->kind == SOURCE_VOLUME)
-        return;
-    *LIST_ADD(&plan->swept) = (struct shared_folder){mount->source, mount->destination};
-    const char *absent = NULL; /* the paths tend to share a folder, and most shares lack it */
-    EACH(path, plan->request.policy->mounts.protect) {
-        if (!absent || !path_within(*path, absent))
-            absent = protect_path(plan, kept, mount, *path);
-        /* The share may itself be the first steps of the path, such as .git. */
-        for (const char *rest = *path; (rest = strchr(rest + 1, '/'));)
-            if (text_ends_with(mount->source, arena_format("/%.*s", (int)(rest - *path), *path)))
-                protect_path(plan, kept, mount, rest + 1);
+    struct writable_facts contents = {0};
+    if (!S_ISDIR(source->file.mode))
+        return 0;
+    if (plan->request.host->search_writable(mount->source, &contents) < 0)
+        return fail_within("the mount on %s", mount->destination);
+    if (source->kind != SOURCE_POD && source->kind != SOURCE_VOLUME) {
+        *LIST_ADD(&plan->swept) =
+            (struct shared_folder){mount->source, mount->destination, mount->device, mount->inode};
+        strings_extend(&plan->repositories, contents.repositories);
+        pin_protected(plan, kept, mount);
     }
-}
-
-static void freeze_if_protected(struct hardened *plan, struct mount *mount)
-{
-    EACH(path, plan->request.policy->mounts.protect) {
-        if (mount_is_readonly(mount) || !strchr(*path, '/') ||
-            !strstr(arena_format("%s/", mount->source), arena_format("/%s/", *path)))
-            continue;
-        CHANGE(plan, field_for(mount), "writable", "read-only", "named in mounts.protect");
-        mount->flags.set |= MOUNT_ATTR_RDONLY;
-    }
+    pin_privileged(plan, kept, mount, contents.privileged);
+    return 0;
 }
 
 static const char *source_named(const struct hardened *plan, const struct mount *mount,
@@ -221,21 +182,20 @@ static int keep_bind(struct hardened *plan, struct mount_index *kept, struct mou
 
     /* The engine and the proxy read the engine's files, and no meter watches them. */
     bool engines = source.kind == SOURCE_ENGINE && !shared_memory;
-    if ((engines || text_equal(mount.destination, "/etc/hostname")) && !mount_is_readonly(&mount)) {
-        CHANGE(plan, field_for(&mount), "writable", "read-only", "a read-only root");
-        mount.flags.set |= MOUNT_ATTR_RDONLY;
-    }
+    if (engines || text_equal(mount.destination, "/etc/hostname"))
+        freeze_mount(plan, &mount, "a read-only root");
 
     mount.source = source.file.path;
     mount.device = source.file.device;
     mount.inode = source.file.inode;
     mount.options = (strings){0};
-    freeze_if_protected(plan, &mount);
+    freeze_if_guarded(plan, &mount, &source);
     restrict_flags(plan, &mount);
     if (source.kind != SOURCE_ENGINE)
         lend_owner(plan, &mount, &source.file);
     *LIST_ADD(&plan->spec.mounts) = mount;
-    guard_share(plan, kept, &mount, &source);
+    if (guard_share(plan, kept, &mount, &source) < 0)
+        return -1;
     hide_key_folders(plan, kept, &mount, source.hidden);
     return 0;
 }
@@ -320,5 +280,6 @@ int harden_mounts(struct hardened *plan)
         if (keep_mount(plan, &kept, &mount) < 0)
             return -1;
     }
+    pin_git(plan, &kept);
     return 0;
 }

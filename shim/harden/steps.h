@@ -81,6 +81,16 @@ void hide_key_folders(struct hardened *plan, struct mount_index *kept, const str
                       strings hidden);
 bool holds_identity_token(const struct hardened *plan, const struct mount *mount);
 
+/* pins.c */
+void freeze_mount(struct hardened *plan, struct mount *mount, const char *why);
+/* For a mount whose source is itself a file that must not change. */
+void freeze_if_guarded(struct hardened *plan, struct mount *mount, const struct source *source);
+void pin_protected(struct hardened *plan, struct mount_index *kept, const struct mount *share);
+void pin_privileged(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+                    strings paths);
+/* Call it once all the caller's mounts are kept, as one repository can use files of several. */
+void pin_git(struct hardened *plan, struct mount_index *kept);
+
 /* Whether it can never be a scratch place. */
 bool is_system_folder(const char *path);
 bool mount_is_readonly(const struct mount *mount);

@@ -15,6 +15,7 @@
 #include "host/contents.h"
 #include "host/origins.h"
 #include "host/pod.h"
+#include "host/search.h"
 #include "host/top.h"
 #include "kernel/creds.h"
 #include "kernel/image.h"
@@ -22,7 +23,6 @@
 
 enum {
     MAX_TEXT_BYTES = 4 << 20,
-    MAX_SOCKETS = 1024,
     SPARE_FILES = 512,
 };
 
@@ -60,6 +60,7 @@ static int look(const char *path, struct file_facts *out)
     if (fd < 0 || describe(fd, out) < 0 || fstatfs(fd, &filesystem) < 0 ||
         !(out->path = fd_path(fd)))
         return fail_errno("%s", path);
+    out->is_privileged = search_is_privileged(out->path, out->mode);
     out->on_kernel_filesystem = is_kernel_filesystem((unsigned long)filesystem.f_type);
     for (size_t i = 0; i < COUNT_OF(indirect_filesystems); i++)
         out->on_indirect_filesystem |= (unsigned long)filesystem.f_type == indirect_filesystems[i];
@@ -73,46 +74,6 @@ static mode_t entry_type(const char *path)
         return file.st_mode & S_IFMT;
     /* What cannot be looked at is taken to be there, so that it is guarded. */
     return errno == ENOENT || errno == ENOTDIR ? 0 : S_IFREG;
-}
-
-struct search {
-    const char *const *key_folders;
-    struct folder_facts *found;
-    uid_t user;
-};
-
-/* Without root the workload is the folder's owner, so it could undo a chmod and look inside. */
-static bool is_closed_by_owner(const struct walk_entry *entry, uid_t user)
-{
-    struct stat folder;
-    return fstatat(entry->dir, entry->name, &folder, AT_SYMLINK_NOFOLLOW) == 0 &&
-           folder.st_uid == user && (~folder.st_mode & (S_IRUSR | S_IXUSR));
-}
-
-static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
-{
-    struct search *search = owner;
-    if (entry->type == DT_SOCK) {
-        if (search->found->sockets.count == MAX_SOCKETS)
-            return fail("it holds more than the limit of %d sockets", MAX_SOCKETS);
-        strings_add(&search->found->sockets, arena_text(entry->path));
-    }
-    if (entry->type == DT_DIR && text_among(entry->name, search->key_folders))
-        strings_add(&search->found->key_folders, arena_text(entry->path));
-    if (entry->type == DT_DIR && search->user && is_closed_by_owner(entry, search->user))
-        strings_add(&search->found->closed, arena_text(entry->path));
-    return WALK_ENTER;
-}
-
-static int search(const char *folder, const char *const *key_folders, struct folder_facts *out)
-{
-    AUTO_CLOSE int top =
-        open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-    if (top < 0)
-        return fail_errno("open %s", folder);
-    /* Without root, what this user may not read the workload may not either. */
-    unsigned flags = WALK_CROSS_MOUNTS | (geteuid() ? WALK_SKIP_FORBIDDEN : 0);
-    return walk_tree(top, flags, note_entry, &(struct search){key_folders, out, geteuid()});
 }
 
 static int open_root(const char *root)
@@ -243,7 +204,9 @@ const struct host *host_survey(const char *state_root)
         .look = look,
         .entry_type = entry_type,
         .origins = origins_find,
-        .search = search,
+        .search = search_folder,
+        .search_writable = search_writable,
+        .git_inputs = search_git_inputs,
         .read = read_on_host,
         .any_file = contents_any_file,
         .root_listens = pod_root_listens,
@@ -277,7 +240,12 @@ static int look_or_assume(const char *path, struct file_facts *out)
 static int search_if_there(const char *folder, const char *const *key_folders,
                            struct folder_facts *out)
 {
-    return entry_type(folder) ? search(folder, key_folders, out) : 0;
+    return entry_type(folder) ? search_folder(folder, key_folders, out) : 0;
+}
+
+static int search_writable_if_there(const char *folder, struct writable_facts *out)
+{
+    return entry_type(folder) ? search_writable(folder, out) : 0;
 }
 
 static bool any_file_if_there(const char *path, size_t depth, file_test *test)
@@ -291,6 +259,7 @@ const struct host *host_survey_assuming_files(const char *state_root)
     *host = *host_survey(state_root);
     host->look = look_or_assume;
     host->search = search_if_there;
+    host->search_writable = search_writable_if_there;
     host->any_file = any_file_if_there;
     return host;
 }

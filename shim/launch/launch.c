@@ -112,8 +112,19 @@ static int start_sweeper(struct creation *making)
     AUTO_CLOSE int dir = state_reopen(making->state);
     if (dir < 0)
         return -1;
-    struct sweeper_setup setup = {plan->request.id,     plan->swept,    policy->mounts.protect,
-                                  plan->spec.root.path, &policy->audit, dir};
+    struct sweeper_setup setup = {
+        .id = plan->request.id,
+        .folders = plan->swept,
+        .protect = policy->mounts.protect,
+        .rootfs = plan->spec.root.path,
+        .audit = &policy->audit,
+        .state_dir = dir,
+        .guards_git = plan->guards_git,
+        .pinned = plan->git_pins,
+    };
+    EACH(mount, plan->spec.mounts)
+        if (mount->kind == MOUNT_SYMLINK && mount->source[0] == '/')
+            *LIST_ADD(&setup.aliases) = (struct pair){mount->destination, mount->source};
     making->supervisor.sandbox.sweeper = sweeper_start(&setup, &making->enclosure);
     making->sweeper_is_starting = making->supervisor.sandbox.sweeper >= 0;
     return making->sweeper_is_starting ? 0 : -1;

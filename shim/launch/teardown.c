@@ -89,8 +89,12 @@ int teardown(struct state *state)
     if (!state->bundle)
         return state_remove(state);
     bool was_created = state->init.pid;
-    if (end_processes(state) < 0 || sweeper_finish(state->dir, state->id, &state->audit) < 0)
+    const char *swept = "";
+    if (end_processes(state) < 0 ||
+        sweeper_finish(state->dir, state->id, &state->audit, &swept) < 0)
         return -1;
+    if (*swept)
+        print_notice(swept);
     if (state->rootfs_mounted_on_host && state->rootfs)
         umount2(state->rootfs, MNT_DETACH | UMOUNT_NOFOLLOW);
     /* Neither of these may keep a sandbox from being removed. */

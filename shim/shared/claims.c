@@ -28,7 +28,7 @@ union handle {
 };
 
 struct event {
-    bool moved;
+    bool moved, written;
     const void *filesystem;
     struct file_handle *dir;
     const char *name;
@@ -45,6 +45,11 @@ static int handle_of(int dir, const char *name, union handle *handle)
 static size_t handle_size(const struct file_handle *handle)
 {
     return sizeof *handle + handle->handle_bytes;
+}
+
+static uint64_t handle_key(const struct file_handle *handle)
+{
+    return table_key(0, handle, handle_size(handle));
 }
 
 /* An inode's number is soon used again; its handle is not. */
@@ -96,7 +101,7 @@ static bool watch_tree(struct claims *claims, int folder)
     AUTO_CLOSE int fd = fcntl(folder, F_DUPFD_CLOEXEC, 0);
     if (fd < 0 || fstatfs(fd, &filesystem) < 0 || !can_open_by_handle(fd) ||
         fanotify_mark(claims->group, FAN_MARK_ADD | FAN_MARK_FILESYSTEM,
-                      FAN_CREATE | FAN_MOVED_TO | FAN_ONDIR, fd, NULL) < 0)
+                      FAN_CREATE | FAN_MOVED_TO | FAN_CLOSE_WRITE | FAN_ONDIR, fd, NULL) < 0)
         return false;
     struct watched_mount *mount = LIST_ADD(&claims->mounts);
     *mount =
@@ -166,7 +171,9 @@ static bool claim_in(struct claims *claims, const struct watched_mount *mount,
     if (dir < 0 || fstatat(dir, event->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return is_gone();
     bool named = is_named(claims, event->name);
-    if ((is_plain(&status, event) && !named) || !is_shared(mount, dir))
+    bool rewritten =
+        event->written && S_ISREG(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID);
+    if ((is_plain(&status, event) && !named && !rewritten) || !is_shared(mount, dir))
         return true;
 
     union handle handle;
@@ -177,12 +184,14 @@ static bool claim_in(struct claims *claims, const struct watched_mount *mount,
     if (event->file && (event->file->handle_bytes != handle.head.handle_bytes ||
                         memcmp(event->file, &handle, handle_size(event->file)) != 0))
         return true;
+    if (rewritten)
+        drop_privilege_bits(file);
     if (S_ISDIR(status.st_mode) && event->moved)
         *table_add(&claims->moved, file_key(&status, &handle)) = changed_ns(&status);
     if (!S_ISDIR(status.st_mode) || named)
         table_add(&claims->made, status.st_nlink == 1 ? file_key(&parent, &handle)
                                                       : name_key(&parent, event->name, &handle));
-    claims->news |= !is_plain(&status, event);
+    claims->news |= named || !is_plain(&status, event);
     return claims->made.count + claims->moved.count < MAX_CLAIMS;
 }
 
@@ -192,10 +201,9 @@ static bool take_event(struct claims *claims, char *record, size_t size)
     memcpy(&head, record, sizeof head);
     if (head.mask & FAN_Q_OVERFLOW)
         return false;
-    if (head.pid == 0)
-        return true;
 
-    struct event event = {.moved = head.mask & FAN_MOVED_TO};
+    struct event event = {.moved = head.mask & FAN_MOVED_TO,
+                          .written = head.mask & FAN_CLOSE_WRITE};
     for (size_t at = head.metadata_len; at < size;) {
         struct fanotify_event_info_fid *info = (void *)(record + at);
         struct file_handle *handle = (void *)info->handle;
@@ -208,6 +216,17 @@ static bool take_event(struct claims *claims, char *record, size_t size)
             event.name = (const char *)handle + handle_size(handle);
         }
     }
+    bool by_sandbox = head.pid != 0;
+    if (event.file && event.dir &&
+        (authors_care_for(event.name) ||
+         (claims->authors.hosts.count && (by_sandbox || event.written))))
+        authors_note(&claims->authors, event.name,
+                     (struct file_event){by_sandbox, head.mask & FAN_CREATE, event.written,
+                                         handle_key(event.file), handle_key(event.dir)});
+    /* A file that has no name by now comes with no folder. */
+    if (!by_sandbox || (!event.dir && head.mask == FAN_CLOSE_WRITE))
+        return true;
+
     bool placed = false;
     EACH(mount, claims->mounts) {
         if (!event.dir || memcmp(event.filesystem, &mount->filesystem, sizeof(fsid_t)) != 0)
@@ -267,6 +286,21 @@ uint64_t claims_moved_by(const struct claims *claims, int dir)
     return time ? *time : 0;
 }
 
+bool claims_host_wrote(struct claims *claims, int dir, const char *name)
+{
+    union handle file, folder;
+    if (claims->group < 0 || handle_of(dir, name, &file) < 0 || handle_of(dir, "", &folder) < 0 ||
+        !authors_is_hosts(&claims->authors, handle_key(&file.head), handle_key(&folder.head)))
+        return false;
+    /* The kernel grants this lease only if no one has the file open for writing. */
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return false;
+    close_fd(&fd);
+    claims_update(claims);
+    return authors_is_hosts(&claims->authors, handle_key(&file.head), handle_key(&folder.head));
+}
+
 void claims_release(struct claims *claims)
 {
     EACH(mount, claims->mounts) {
@@ -275,4 +309,5 @@ void claims_release(struct claims *claims)
     }
     table_free(&claims->made);
     table_free(&claims->moved);
+    authors_free(&claims->authors);
 }

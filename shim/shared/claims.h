@@ -10,7 +10,7 @@
 #include <sys/vfs.h>
 
 #include "base/text.h"
-#include "shared/table.h"
+#include "shared/authors.h"
 
 /* A mount of the host's that holds shared folders, or lies inside one. */
 struct watched_mount {
@@ -27,7 +27,8 @@ struct claims {
     strings names;      /* set by the owner: plain files and folders that are named so count too */
     struct table made;  /* keys alone */
     struct table moved; /* for each folder, a time by which it had been moved */
-    bool news;          /* set by each claim that calls for a walk; its reader clears it */
+    struct authors authors;
+    bool news; /* set by each claim that calls for a walk; its reader clears it */
 };
 
 /* Without root there is no group, and nothing can be watched. */
@@ -38,5 +39,7 @@ bool claims_watch(struct claims *claims, int folder, const char *path);
 void claims_update(struct claims *claims);
 bool claims_made(const struct claims *claims, int dir, const char *name);
 uint64_t claims_moved_by(const struct claims *claims, int dir); /* that time, or 0 */
+/* Whether the host made this file of git's during the run, and the sandbox never wrote to it. */
+bool claims_host_wrote(struct claims *claims, int dir, const char *name);
 /* Closes all but the group, since closing that takes milliseconds. */
 void claims_release(struct claims *claims);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -23,7 +24,7 @@ struct trail {
     long depth; /* of `dir` below the shared folder, or OUTSIDE */
     /*
      * How many ".." would stay inside even if a later run put plain folders in place of the links
-     * passed so far. That run would make no link, so its sweep would have nothing to remove.
+     * passed so far. That run would make no link, so its sweep would have nothing to replace.
      */
     long headroom;
     size_t beyond;     /* names taken past `dir`; they may be folders one day */
@@ -170,6 +171,9 @@ static bool image_has_executable(const struct link_rules *rules, const char *pat
 static bool ends_well(struct trail *trail)
 {
     mode_t mode = trail->end.st_mode;
+    if (S_ISCHR(mode) && trail->end.st_rdev == makedev(1, 3))
+        return true; /* /dev/null; a reader of any other device would wait, or never reach the end
+                      */
     if (trail->depth != OUTSIDE)
         return !S_ISFIFO(mode) && !S_ISCHR(mode) && !S_ISBLK(mode);
     if (!mode)
@@ -182,10 +186,10 @@ struct link_verdict link_judge(const struct link_rules *rules, const struct walk
 {
     struct trail trail = {.rules = rules, .passed = passed, .dir = -1, .max_steps = max_steps};
     trail.depth = trail.headroom = (long)link->depth;
-    bool harmless = arrive(&trail, openat(link->dir, ".", O_PATH | O_CLOEXEC)) &&
-                    follow(&trail, target, true) && ends_well(&trail);
+    bool followed =
+        arrive(&trail, openat(link->dir, ".", O_PATH | O_CLOEXEC)) && follow(&trail, target, true);
+    bool dangles = followed && !trail.end.st_mode;
+    bool harmless = followed && ends_well(&trail);
     close_fd(&trail.dir);
-    bool at_folder = harmless && trail.depth != OUTSIDE && S_ISDIR(trail.end.st_mode);
-    return (struct link_verdict){!harmless, at_folder ? table_key_of_inode(&trail.end) : 0,
-                                 trail.steps};
+    return (struct link_verdict){!harmless, dangles, trail.steps};
 }

@@ -16,9 +16,9 @@ struct link_rules {
 };
 
 struct link_verdict {
-    bool trap;       /* it leads out of the folder or to a FIFO, or might for another reader */
-    uint64_t folder; /* the key of the folder that a harmless link ends at, or 0 */
-    unsigned steps;  /* names in the targets that were followed */
+    bool trap;      /* it leads out of the folder or to a FIFO, or might for another reader */
+    bool dangles;   /* nothing is where it leads */
+    unsigned steps; /* names in the targets that were followed */
 };
 
 /* The inode keys of the links that it passes through are added to `passed`, unless that is NULL. */

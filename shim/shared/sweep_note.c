@@ -38,10 +38,17 @@ static void describe(const struct sweep *sweep, struct buffer *text)
     json_open_object(&json, NULL);
     json_put_text(&json, "rootfs", sweep->rootfs);
     json_put_number(&json, "started_ns", sweep->started_ns);
+    json_put_number(&json, "guards_git", sweep->guards_git);
+    json_open_object(&json, "aliases");
+    EACH(alias, sweep->aliases)
+        json_put_text(&json, alias->key, alias->value);
+    json_close_object(&json);
     json_open_array(&json, "folders");
     EACH(folder, sweep->folders) {
         json_open_object(&json, NULL);
         json_put_text(&json, "source", folder->source);
+        json_put_text(&json, "destination", folder->destination);
+        json_put_number(&json, "device", folder->top.st_dev);
         json_put_number(&json, "inode", folder->top.st_ino);
         json_put_strings(&json, "unmade", folder->unmade);
         json_close_object(&json);
@@ -89,17 +96,14 @@ void sweep_note_close(int state_dir, int note, int result)
 /* A folder that is gone, or is another by now, is left alone. */
 static int reopen_folder(struct sweep *sweep, const struct json *noted)
 {
-    const char *source = json_get_text(noted, "source");
-    if (!source)
+    struct shared_folder shared = {
+        json_get_text(noted, "source"), json_get_text(noted, "destination"),
+        json_get_number(noted, "device"), json_get_number(noted, "inode")};
+    if (!shared.source || !shared.destination)
         return fail(NOTE " is damaged");
-    if (sweep_add_folder(sweep, source) < 0)
-        return errno == ENOENT ? 0 : -1;
+    if (sweep_add_folder(sweep, &shared) < 0)
+        return errno == ENOENT || errno == ESTALE ? 0 : -1;
     struct swept_folder *folder = &sweep->folders.items[sweep->folders.count - 1];
-    if (folder->top.st_ino != json_get_number(noted, "inode")) {
-        close_fd(&folder->fd);
-        sweep->folders.count--;
-        return 0;
-    }
     JSON_EACH(path, json_get(noted, "unmade"))
         strings_add(&folder->unmade, path->text);
     return 0;
@@ -115,6 +119,9 @@ static int sweep_from_note(int state_dir, struct sweep *sweep)
         return fail("%s", failure);
     sweep->rootfs = json_get_text(note, "rootfs");
     sweep->started_ns = json_get_number(note, "started_ns");
+    sweep->guards_git = json_get_number(note, "guards_git");
+    JSON_EACH(alias, json_get(note, "aliases"))
+        *LIST_ADD(&sweep->aliases) = (struct pair){alias->key, alias->text};
     if (read_before(state_dir, &sweep->before) < 0)
         return -1;
     int result = 0;
@@ -124,7 +131,8 @@ static int sweep_from_note(int state_dir, struct sweep *sweep)
     return sweep_run(sweep) < 0 ? -1 : result;
 }
 
-int sweep_note_settle(int state_dir, const char *id, const struct audit_settings *audit)
+int sweep_note_settle(int state_dir, const char *id, const struct audit_settings *audit,
+                      const char **notice)
 {
     AUTO_CLOSE int note = openat(state_dir, NOTE, O_RDONLY | O_CLOEXEC);
     struct stat status;
@@ -135,6 +143,7 @@ int sweep_note_settle(int state_dir, const char *id, const struct audit_settings
     struct sweep sweep = {.id = id, .audit = audit, .is_root = geteuid() == 0, .claims.group = -1};
     /* An empty note was never finished, so nothing ran. */
     int result = status.st_size ? sweep_from_note(state_dir, &sweep) : 0;
+    *notice = sweep_notice(&sweep);
     sweep_end(&sweep);
     unlinkat(state_dir, SWEEPER_SOCKET, 0);
     remove_note(state_dir); /* a failure is told once, and does not make the sandbox undeletable */

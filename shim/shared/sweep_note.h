@@ -13,4 +13,5 @@ int sweep_note_write(int state_dir, const struct sweep *sweep);
 /* Says that the last sweep is over. A failure's sentence is left for sweep_note_settle. */
 void sweep_note_close(int state_dir, int note, int result);
 /* Waits for the lock, and does what the note leaves to do. */
-int sweep_note_settle(int state_dir, const char *id, const struct audit_settings *audit);
+int sweep_note_settle(int state_dir, const char *id, const struct audit_settings *audit,
+                      const char **notice);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,18 +17,20 @@
 
 enum {
     SWEEPER_WATCHING = 1, /* on the channel */
-    SWEEPER_SWEPT,        /* to whoever connects, which is the request */
+    SWEEPER_SWEPT,        /* to whoever connects, which is the request; carries the notice */
 };
 
 enum {
     BATCH_MS = 10, /* the whole filesystem's events come here, so take them in batches */
     EXIT_WAIT_MS = 10000,
     LAST_PID_FOR_INIT = 4,
+    MAX_TRAPS = 10000, /* more would make the sweep, and so the run, take long */
 };
 
 struct sweeper {
     struct sweep sweep;
     struct watch channel, requests, events;
+    size_t counted_at; /* how many links and FIFOs the sandbox had made at the last count */
     bool abandoned;
 };
 
@@ -45,18 +48,37 @@ static void on_request(void *owner, short events)
     if (request < 0)
         return;
     struct arena_mark mark = arena_mark();
-    if (sweep_run(&sweeper->sweep) < 0)
-        channel_send_failure(request);
+    const char *notice = sweep_run(&sweeper->sweep) < 0 ? NULL : sweep_notice(&sweeper->sweep);
+    if (notice)
+        channel_send(request, SWEEPER_SWEPT, notice, strlen(notice), NULL, 0);
     else
-        channel_say(request, SWEEPER_SWEPT);
+        channel_send_failure(request);
     arena_release(mark);
     sweeper->events.fd = sweeper->sweep.claims.group;
+}
+
+/* Most links are harmless, so it takes a walk to tell. One is made each time their number doubles.
+ */
+static void watch_for_flood(struct sweeper *sweeper)
+{
+    struct sweep *sweep = &sweeper->sweep;
+    size_t traps = 0;
+    if (sweep->claims.made.count <= 2 * sweeper->counted_at + MAX_TRAPS)
+        return;
+    sweeper->counted_at = sweep->claims.made.count;
+    EACH(folder, sweep->folders)
+        traps += folder->watched ? links_count_traps(sweep, folder) : 0;
+    if (traps <= MAX_TRAPS || sweep->claims.group < 0)
+        return;
+    error_set(0, "it made over %d FIFOs and links that lead out of its shared folders", MAX_TRAPS);
+    channel_send_failure(sweeper->channel.fd);
 }
 
 static void on_events(void *owner, short events)
 {
     struct sweeper *sweeper = owner;
     claims_update(&sweeper->sweep.claims);
+    watch_for_flood(sweeper);
     sweeper->events.fd = sweeper->sweep.claims.group;
     sweeper->events.events = events ? 0 : POLLIN;
     sweeper->events.due_ms = events ? clock_monotonic_ms() + BATCH_MS : 0;
@@ -156,17 +178,28 @@ int sweeper_await(int channel)
     return channel_await(channel, SWEEPER_WATCHING);
 }
 
+bool sweeper_alarm(int channel)
+{
+    struct message message;
+    return channel_receive(channel, &message) < 0 && errno == EREMOTE;
+}
+
 int sweeper_request(int state_dir)
 {
     return channel_connect(state_dir, SWEEPER_SOCKET);
 }
 
-int sweeper_result(int request)
+int sweeper_result(int request, const char **notice)
 {
-    return channel_await(request, SWEEPER_SWEPT);
+    struct message swept;
+    if (channel_expect(request, SWEEPER_SWEPT, &swept) < 0)
+        return -1;
+    *notice = arena_text(swept.body);
+    return 0;
 }
 
-int sweeper_finish(int state_dir, const char *id, const struct audit_settings *audit)
+int sweeper_finish(int state_dir, const char *id, const struct audit_settings *audit,
+                   const char **notice)
 {
-    return sweep_note_settle(state_dir, id, audit);
+    return sweep_note_settle(state_dir, id, audit, notice);
 }

@@ -1,17 +1,21 @@
 /*
- * The sweeper removes what a sandbox leaves in a shared host folder to trap the host: FIFOs,
- * sockets and links that lead out. It is PID 1 of a PID namespace that encloses the sandbox's, so
- * the kernel itself tells it which changes were the sandbox's, and the sandbox cannot outlive it.
+ * The sweeper makes harmless what a sandbox leaves in a shared host folder to trap the host: FIFOs,
+ * links that lead out, and settings and hooks for git. It is PID 1 of a PID namespace that encloses
+ * the sandbox's, so the kernel itself tells it which changes were the sandbox's, and the sandbox
+ * cannot outlive it.
  */
 #pragma once
 
 #include <sys/types.h>
 
 #include "audit/log.h"
+#include "spec/resources.h"
 
 struct shared_folder {
     const char *source;      /* on the host, with no link in it */
     const char *destination; /* in the sandbox */
+    dev_t device;            /* with `inode`, the source as it was judged */
+    ino_t inode;
 };
 typedef LIST(struct shared_folder) shared_folders;
 
@@ -22,6 +26,9 @@ struct sweeper_setup {
     const char *rootfs;     /* to tell whether a dangling link names an executable of the image */
     const struct audit_settings *audit;
     int state_dir;
+    pairs aliases; /* links in the sandbox's own root, and where they lead */
+    bool guards_git;
+    strings pinned; /* host paths of git's inputs, which the sandbox sees read-only */
 };
 
 /*
@@ -32,11 +39,15 @@ struct sweeper_setup {
 int sweeper_start(const struct sweeper_setup *setup, int *enclosure);
 /* Returns once it has noted what the folders hold. Only then may init be created. */
 int sweeper_await(int channel);
+/* For a channel that has become readable: whether the run must be stopped. The failure says why. */
+bool sweeper_alarm(int channel);
 
 /* Asks for a sweep, which writes its own audit records. The descriptor that comes back is readable
- * once the sweep is over; sweeper_result then tells how it went. */
+ * once the sweep is over; sweeper_result then tells how it went, and sets a line for the user or
+ * "". */
 int sweeper_request(int state_dir);
-int sweeper_result(int request);
+int sweeper_result(int request, const char **notice);
 
 /* For `delete`: waits for the sweeper, and does what it left undone if it was killed. */
-int sweeper_finish(int state_dir, const char *id, const struct audit_settings *audit);
+int sweeper_finish(int state_dir, const char *id, const struct audit_settings *audit,
+                   const char **notice);

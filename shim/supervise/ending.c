@@ -61,34 +61,6 @@ static bool is_empty(struct run *run)
     return empty;
 }
 
-static void sweep_failed(struct run *run)
-{
-    const struct state *state = &run->sandbox->state;
-    bool sweeper_lives = errno == EREMOTE;
-    run_stop_on_failure(run);
-    if (run_is_main(run) && !sweeper_lives) {
-        close_fd(&run->sandbox->sweeper);
-        sweeper_finish(state->dir, state->id, &state->audit);
-    }
-}
-
-static void on_swept(void *owner, short events)
-{
-    struct run *run = owner;
-    (void)events;
-    if (sweeper_result(run->sweep.fd) < 0)
-        sweep_failed(run);
-    close_fd(&run->sweep.fd);
-}
-
-static void begin_sweep(struct run *run)
-{
-    run_watch(run, &run->sweep,
-              run->plan->swept.count ? sweeper_request(run->sandbox->state.dir) : -1, on_swept);
-    if (run->plan->swept.count && run->sweep.fd < 0)
-        sweep_failed(run);
-}
-
 static void let_go(struct run *run)
 {
     struct sandbox *sandbox = run->sandbox;
@@ -170,7 +142,9 @@ void ending_advance(struct run *run)
             return;
         run->out.read_at_exit = run->out.relay.read_bytes;
         run->err.read_at_exit = run->err.relay.read_bytes;
-        begin_sweep(run);
+        sweeps_request(run);
+        if (scratch_disarm(run) < 0)
+            run_stop_on_failure(run);
         run->phase = PHASE_DRAINING;
     }
     if (run->phase == PHASE_DRAINING && output_is_out(run) && run->sweep.fd < 0) {
@@ -180,6 +154,7 @@ void ending_advance(struct run *run)
         journal_flush(run, 0);
         verdict_decide(run);
         journal_exit(run);
+        streams_say(run, run->sweep_notice);
         streams_say(run, run->outcome.message);
         run->phase = PHASE_EXPLAINING;
     }

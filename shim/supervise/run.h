@@ -55,6 +55,8 @@ struct run {
 
     struct loop loop;
     struct watch parent, client, signals, deadline, heartbeat, cpu_clock, ending, sweep, flush;
+    struct watch sweep_alarm;
+    const char *sweep_notice; /* what was made harmless in the shared folders, or "" */
     enum phase phase;
     const char *program;
     const char *missing_program; /* why there is none */
@@ -161,6 +163,9 @@ void tripwire_log(struct run *run);
 /* The watchers. */
 int find_program(struct run *run);
 int scratch_claim(const struct run *run);
+int scratch_disarm(const struct run *run); /* after an exit */
+void sweeps_start(struct run *run);
+void sweeps_request(struct run *run);
 void denials_start(struct run *run, int listener);
 void denials_flush(struct run *run);
 int programs_start(struct run *run);

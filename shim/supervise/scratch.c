@@ -112,3 +112,31 @@ int scratch_claim(const struct run *run)
             return -1;
     return 0;
 }
+
+/* A file that was opened for writing is on the own layer. The kernel takes its setuid bit on a
+ * write, but not on one through mmap. */
+static enum walk_next disarm_entry(void *place, const struct walk_entry *entry)
+{
+    struct stat file;
+    if (entry->type != DT_REG || fstatat(entry->dir, entry->name, &file, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !(file.st_mode & (S_ISUID | S_ISGID)))
+        return WALK_ENTER;
+    AUTO_CLOSE int fd = open_resolved(*(int *)place, entry->path, O_PATH | O_NOFOLLOW, 0,
+                                      RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+    if (fd < 0 ? errno == ENAMETOOLONG : drop_privilege_bits(fd) < 0)
+        return fail_errno("take the setuid bit from %.200s", entry->path);
+    return WALK_ENTER;
+}
+
+int scratch_disarm(const struct run *run)
+{
+    AUTO_CLOSE int layer =
+        run->plan->claims.count ? open(run->plan->own_layer, O_PATH | O_CLOEXEC) : -1;
+    EACH(path, run->plan->claims) {
+        AUTO_CLOSE int written = image_open(layer, *path, O_PATH | O_DIRECTORY);
+        AUTO_CLOSE int place = image_open(run->sandbox->ready[READY_ROOT], *path, O_PATH);
+        if (written >= 0 && walk_tree(written, 0, disarm_entry, &place) < 0)
+            return -1;
+    }
+    return 0;
+}

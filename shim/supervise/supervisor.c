@@ -68,6 +68,7 @@ bool supervise(struct supervisor_setup *setup)
     if (!setup->attached)
         close_fd(&run->client.fd);
 
+    sweeps_start(run);
     requests_start(run, setup->control);
     while (run->phase != PHASE_REPORTED)
         run_turn(run);

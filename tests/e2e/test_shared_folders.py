@@ -219,12 +219,96 @@ def test_traps_are_gone_when_the_end_is_reported(docker, audit, folder, runtime,
         assert (folder / "output/link").read_text() == "private"
         return
     assert special(folder) == set()
-    assert [path.read_text() for path in (folder / "output").iterdir()] == ["fine\n"]
+    assert (folder / "output/file").read_text() == "fine\n"
+    assert "private" not in (folder / "output/link").read_text()
     swept = audit.records(docker.last_id(), "swept")
     assert {(r["path"], r["kind"], r.get("target")) for r in swept} == {
         ("output/link", "link", "../../secret"),
         ("output/pipe", "fifo", None),
     }
+
+
+def test_a_trap_is_named_and_one_command_brings_it_back(docker, agentsbx, folder):
+    os.chown(folder, 1000, 1000)
+    (line,) = docker.run(*shell(folder, TRAPS)).stderr.splitlines()
+    assert f"{folder}/output/link (a link to ../../secret)" in line and "agentsbx restore" in line
+    assert "a FIFO" in agentsbx("restore", folder / "output/pipe").stdout
+    assert special(folder) == {"output/pipe"}
+    agentsbx("restore", folder)
+    assert (folder / "output/link").read_text() == "private"
+    assert {path.lstat().st_uid for path in folder.rglob("*")} == {1000}
+    assert "nothing" in error_line(agentsbx("restore", folder, check=False))
+
+
+@pytest.mark.parametrize("way", ["docker", "sandbox"])
+def test_the_users_links_stay_and_inner_ones_work_on_the_host(docker, agentsbx, folder, way):
+    (folder / "d").mkdir()
+    (folder / "d/common").symlink_to("../../secret")
+    (folder / "d/whole").symlink_to(folder.parent / "secret")
+    script = "mv d e; ln -s /dev/null null; echo a >a; ln -s $PWD/a e/x"
+    if way == "docker":
+        result = docker.run(*shell(folder, script))
+    else:
+        script += "; ln -s /workspace/a e/y; cat e/y"
+        result = agentsbx("sandbox", "-w", folder, "--", "sh", "-ec", script)
+        assert (folder / "e/y").read_text() == "a\n"
+    assert result.stderr == ""
+    seen = [(folder / path).read_text() for path in ("e/common", "e/whole", "null", "e/x")]
+    assert seen == ["private", "private", "", "a\n"]
+
+
+def test_a_flood_of_traps_is_stopped_and_a_flood_of_inner_links_is_not(docker, audit, folder):
+    code = "import os\nfor i in range({}): os.symlink({!r}, f'{}{{i}}')"
+    docker.run(*python(folder, code.format(25_000, "file", "inner")))
+    flood = code.format(60_000, "/etc/passwd", "out") + "\nimport time; time.sleep(60)"
+    result = docker.run(*python(folder, flood), check=False)
+    assert "links that lead out" in result.stderr.splitlines()[-1]
+    assert audit.one(docker.last_id(), "exit")["reason"] == "policy"
+    assert len(special(folder)) == 25_000
+
+
+REWRITE = """
+import contextlib, mmap, sys
+for path in sys.argv[1:]:
+    with contextlib.suppress(OSError), open(path, "r+b") as file:
+        mmap.mmap(file.fileno(), 0)[:3] = b"new"
+"""
+
+
+def make_privileged(path, mode=0o4755):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("old")
+    path.chmod(mode)
+    return path
+
+
+@BOTH
+def test_a_privileged_file_is_not_rewritten_through_mmap(docker, folder, runtime):
+    files = [
+        make_privileged(folder / "bin/setuid"),
+        make_privileged(folder / "setgid", 0o2755),
+        make_privileged(folder / "capable", 0o755),
+        make_privileged(folder.parent / "single"),
+    ]
+    net_raw = bytes.fromhex("01000002 00200000") + bytes(12)
+    os.setxattr(files[2], "security.capability", net_raw)
+    names = ["bin/setuid", "setgid", "capable", "/single"]
+    docker.run("-v", f"{files[3]}:/single", *python(folder, REWRITE), *names, runtime=runtime)
+    assert [path.read_text() for path in files] == ["new" if runtime == "runc" else "old"] * 4
+    assert files[0].stat().st_mode & stat.S_ISUID
+
+
+@BOTH
+def test_a_setuid_file_that_comes_later_loses_its_bit_when_rewritten(docker, folder, runtime):
+    id = docker.start(*python(folder, "import time; time.sleep(600)"), runtime=runtime)
+    later, untouched = make_privileged(folder / "later"), make_privileged(folder / "untouched")
+    docker("cp", later, f"{id}:/tmp/copied")
+    docker.exec(id, "python3", "-c", REWRITE, "later", "/tmp/copied")
+    copied = Path(docker.inspect(id)["GraphDriver"]["Data"]["UpperDir"], "tmp/copied")
+    for path in later, copied:
+        assert path.read_text() == "new"
+        assert bool(path.stat().st_mode & stat.S_ISUID) == (runtime == "runc")
+    assert untouched.stat().st_mode & stat.S_ISUID
 
 
 def test_a_workload_that_never_stops_making_traps_leaves_none(docker, folder):
@@ -236,21 +320,13 @@ def test_a_workload_that_never_stops_making_traps_leaves_none(docker, folder):
     assert special(folder) == set()
 
 
-def test_each_exec_is_swept_but_a_socket_in_use_stays(docker, folder):
-    server = """
-import socket, time
-server = socket.socket(socket.AF_UNIX)
-server.bind("live")
-socket.socket(socket.AF_UNIX).bind("stale")
-print("ready", flush=True)
-time.sleep(600)
-"""
-    id = docker.start(*python(folder, server))
-    docker.wait_for_output(id, "ready")
-    docker.exec(id, "sh", "-ec", TRAPS)
-    assert special(folder) == {"live"}
-    kill(docker, id)
-    assert special(folder) == set()
+def test_each_exec_is_swept_and_a_dead_socket_hinders_no_later_run(docker, folder):
+    serve = "import os, socket; os.system('rm -f s'); socket.socket(socket.AF_UNIX).bind('s')"
+    docker.run(*python(folder, serve))
+    id = docker.start(*python(folder, "import time; time.sleep(600)"))
+    assert "agentsbx restore" in docker.exec(id, "sh", "-ec", TRAPS).stderr
+    assert special(folder) == {"s"}
+    docker.exec(id, "python3", "-c", serve)
 
 
 def test_what_others_made_is_not_touched(docker, folder):
@@ -314,22 +390,23 @@ def test_the_sweeper_outlasts_the_execs_that_die_with_their_sandbox(agentsbx, ma
 
 
 @BOTH
-def test_old_traps_cannot_be_brought_into_the_output(docker, folder, runtime):
-    for name in ("old", "output", "plain"):
+def test_old_links_cannot_be_turned_to_a_new_use(docker, folder, runtime):
+    for name in ("deep", "deep/old", "output", "plain"):
         (folder / name).mkdir()
-    (folder / "old/link").symlink_to(folder.parent / "secret")
+    (folder / "deep/old/link").symlink_to("../../secret")
     (folder / "link").symlink_to(folder.parent / "secret")
     (folder / "chain").symlink_to("plain/../secret")
     code = """
 import ctypes, os
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
-assert ctypes.CDLL(None).renameat2(AT_FDCWD, b"old", AT_FDCWD, b"output", RENAME_EXCHANGE) == 0
+assert ctypes.CDLL(None).renameat2(AT_FDCWD, b"deep/old", AT_FDCWD, b"output", RENAME_EXCHANGE) == 0
 os.link("link", "output/hard", follow_symlinks=False)
 os.rmdir("plain")
 os.symlink(".", "plain")
 """
     docker.run(*python(folder, code), runtime=runtime)
-    leaks = [(folder / path).exists() for path in ("output/link", "output/hard", "chain")]
+    paths = [folder / path for path in ("output/link", "output/hard", "chain")]
+    leaks = [path.exists() and path.read_text() == "private" for path in paths]
     assert leaks == [runtime == "runc"] * 3
     assert {"link", "chain"} <= special(folder)
 
@@ -356,6 +433,17 @@ def test_a_filesystem_that_cannot_be_watched_is_compared_instead(docker, folder,
     (folder / "before").symlink_to("../secret")
     docker.run("-u", "1234", *shell(folder, TRAPS))
     assert special(folder) == {"before"}
+
+
+def test_where_the_hosts_links_cannot_be_told_apart_they_are_not_lost(
+    docker, agentsbx, folder, mount
+):
+    mount(folder, "-t", "ramfs", "-o", "mode=777", "ramfs")
+    id = start(docker, folder)
+    (folder / "hosts").symlink_to("../secret")
+    kill(docker, id)
+    agentsbx("restore", folder)
+    assert os.readlink(folder / "hosts") == "../secret"
 
 
 def test_delete_sweeps_for_a_killed_sweeper(agentsbx, make_bundle, folder):

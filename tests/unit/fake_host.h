@@ -113,6 +113,21 @@ static inline int fake_search(const char *folder, const char *const *key_folders
     return 0;
 }
 
+static inline int fake_search_writable(const char *folder, struct writable_facts *out)
+{
+    if (text_ends_with(folder, "/privileged"))
+        out->privileged = STRINGS("bin/su");
+    return 0;
+}
+
+static inline git_paths fake_git_inputs(strings shares, strings repositories, size_t most)
+{
+    (void)shares;
+    (void)repositories;
+    (void)most;
+    return (git_paths){0};
+}
+
 /* The claims are {"sub":"system:serviceaccount:a:b"}. */
 #define FAKE_TOKEN "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJzeXN0ZW06c2VydmljZWFjY291bnQ6YTpiIn0.c2ln"
 
@@ -209,6 +224,8 @@ static inline const struct host *fake_host(void)
         .entry_type = fake_entry_type,
         .origins = fake_origins,
         .search = fake_search,
+        .search_writable = fake_search_writable,
+        .git_inputs = fake_git_inputs,
         .read = fake_read,
         .any_file = fake_any_file,
         .root_listens = fake_root_listens,

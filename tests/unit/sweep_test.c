@@ -4,13 +4,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "base/units.h"
 #include "shared/inode.h"
-#include "shared/sweeper.h"
+#include "shared/sweep.h"
 
 static struct audit_settings audit;
+static const char *notice;
 static int state_dir, channel, enclosure;
 
 static int set_up(void **state)
@@ -26,7 +26,7 @@ static int set_up(void **state)
 static void finish(void)
 {
     close_fd(&channel);
-    assert_ok(sweeper_finish(state_dir, "box", &audit));
+    assert_ok(sweeper_finish(state_dir, "box", &audit, &notice));
     close_fd(&enclosure);
     wait(NULL);
 }
@@ -47,7 +47,10 @@ static void start_without_waiting(const char *folder)
         .audit = &audit,
         .state_dir = state_dir,
     };
-    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/%s", top, folder), "/w"};
+    struct stat judged = {0};
+    stat(folder, &judged);
+    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/%s", top, folder), "/w",
+                                                       judged.st_dev, judged.st_ino};
     channel = sweeper_start(&setup, &enclosure);
     assert_ok(channel);
 }
@@ -73,7 +76,7 @@ static void sweep(void)
 {
     AUTO_CLOSE int request = sweeper_request(state_dir);
     assert_ok(request);
-    assert_ok(sweeper_result(request));
+    assert_ok(sweeper_result(request, &notice));
 }
 
 static const char *output_of(const char *script)
@@ -98,7 +101,7 @@ static void run(const char *before, const char *script)
     sweep();
 }
 
-static void removes_and_records_traps(void **state)
+static void replaces_and_records_traps(void **state)
 {
     (void)state;
     run(":", "mkdir out; ln -s ../../secret out/up; ln -s $PWD/../secret whole; ln -s .. parent;"
@@ -107,6 +110,27 @@ static void removes_and_records_traps(void **state)
     assert_string_equal(output_of("cat w/out/file secret"), "kept\nprivate\n");
     assert_logged("\"path\":\"out/up\",\"kind\":\"link\",\"target\":\"../../secret\"");
     assert_logged("\"path\":\"out/pipe\",\"kind\":\"fifo\"");
+    assert_string_equal(output_of("tail -n 1 w/out/up"), "../../secret\n");
+    assert_non_null(strstr(notice, " and 2 more; to undo that, run agentsbx restore PATH"));
+    sweep();
+    assert_string_equal(notice, "");
+}
+
+static void makes_absolute_inner_links_relative(void **state)
+{
+    (void)state;
+    run(":", "mkdir -p a/b ab; ln -s /w/a/f a/b/up; ln -s /w/ab/f a/over; ln -s /w a/top;"
+             "ln -s a/over chain; ln -s /w/../secret out; ln -s /work other; ln -s /dev/null null");
+    assert_left("a/b/up a/over a/top chain null");
+    assert_string_equal(output_of("cd w; readlink a/b/up a/over a/top"), "../f\n../ab/f\n../.\n");
+}
+
+static void a_replaced_folder_fails_the_start(void **state)
+{
+    (void)state;
+    struct sweep sweep = {0};
+    assert_int_equal(sweep_add_folder(&sweep, &(struct shared_folder){top, "/w", 1, 1}), -1);
+    assert_non_null(strstr(error_text(), "was replaced"));
 }
 
 static void keeps_inner_links(void **state)
@@ -127,7 +151,7 @@ static void keeps_links_to_public_executables(void **state)
     assert_left("chain host image");
 }
 
-static void removes_links_that_depend_on_the_reader(void **state)
+static void replaces_links_that_depend_on_the_reader(void **state)
 {
     (void)state;
     run(":", "ln -s /proc/self/exe exe; ln -s /proc/self/root$PWD root; ln -s /dev/stdin in");
@@ -142,7 +166,7 @@ static void follows_links_as_the_host_does(void **state)
     assert_left("a/top");
 }
 
-static void removes_a_link_that_a_plain_folder_would_turn_outward(void **state)
+static void replaces_a_link_that_a_plain_folder_would_turn_outward(void **state)
 {
     (void)state;
     run(":", "mkdir -p a/b; ln -s a/b deep; ln -s deep/../../secret waiting");
@@ -156,35 +180,36 @@ static void leaves_what_was_there(void **state)
     assert_left("d/pipe old");
 }
 
-static void removes_old_traps_from_new_places(void **state)
+static void keeps_old_links_that_move_and_lead_where_they_did(void **state)
 {
     (void)state;
-    run("mkdir -p d/e; ln -s $PWD/../secret d/e/inside; ln -s ../secret old; cp -P old moved;"
-        "mkfifo pipe",
-        "mv d out; mv moved there; ln -P old hard; ln pipe hard-pipe; ln -s old via; ln -s pipe "
-        "to");
+    run("mkdir -p d/e x/y; ln -s $PWD/../secret d/e/whole; ln -s ../../secret d/up; ln -s up d/via;"
+        "ln -s ../up d/e/back; mkfifo d/pipe; ln -s ../../../absent x/y/far; ln -s ../secret old",
+        "mv d out; mv x/y y; mv old renamed");
+    assert_left("out/e/back out/e/whole out/pipe out/up out/via renamed y/far");
+    assert_string_equal(notice, "");
+}
+
+static void replaces_new_names_for_old_traps(void **state)
+{
+    (void)state;
+    run("ln -s ../secret old; mkfifo pipe other",
+        "ln -P old hard; ln pipe hard-pipe; ln -s old via; ln -s pipe to; mv other result");
     assert_left("old pipe");
 }
 
-static void removes_a_link_that_a_move_turned_outward(void **state)
+static void replaces_a_link_that_a_move_turned_outward(void **state)
 {
     (void)state;
     run("mkdir -p a/b; ln -s ../../secret a/b/link", "mv a/b b");
     assert_left("");
 }
 
-static void removes_a_new_link_that_turns_an_old_one_outward(void **state)
+static void replaces_a_new_link_that_turns_an_old_one_outward(void **state)
 {
     (void)state;
     run("mkdir a b; ln -s a/../secret old", "rmdir a; ln -s . a; ln -s b innocent");
     assert_left("innocent old");
-}
-
-static void removes_a_new_way_into_a_folder_with_a_trap(void **state)
-{
-    (void)state;
-    run("mkdir a b; ln -s ../../secret a/old", "ln -s a output; ln -s b innocent");
-    assert_left("a/old innocent");
 }
 
 static void finds_traps_at_any_depth_and_in_closed_folders(void **state)
@@ -196,24 +221,6 @@ static void finds_traps_at_any_depth_and_in_closed_folders(void **state)
             "chmod 555 fixed");
     sweep();
     assert_left("");
-}
-
-static void spares_a_socket_while_it_is_in_use(void **state)
-{
-    (void)state;
-    start(":");
-    int server = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    struct sockaddr_un address = {AF_UNIX, "server"};
-    assert_int_equal(bind(server, (struct sockaddr *)&address, sizeof address), 0);
-    assert_int_equal(listen(server, 1), 0);
-    sandbox("mv ../server .");
-    sweep();
-    assert_left("server");
-    assert_int_equal(accept(server, NULL, NULL), -1);
-    close(server);
-    sweep();
-    assert_left("");
-    assert_logged("\"kind\":\"socket\"");
 }
 
 static void records_a_new_protected_path_once(void **state)
@@ -244,7 +251,7 @@ static void long_links_share_a_budget(void **state)
             "link q(short), qq(short$_) or die for 1..500'");
     sweep();
     /* The spare steps and the shares of 5,502 links pay for 4,166 to 4,250 of them. */
-    assert_in_range(strtol(output_of("ls w | grep -c long"), NULL, 10), 4166, 4250);
+    assert_in_range(strtol(output_of("find w -type l | grep -c long"), NULL, 10), 4166, 4250);
     assert_string_equal(output_of("ls w | grep -c -e short -e old"), "502\n");
 }
 
@@ -264,7 +271,7 @@ static void finish_does_the_work_of_a_killed_sweeper(void **state)
     start("ln -s .. old");
     sandbox("mkfifo pipe");
     AUTO_CLOSE int request = sweeper_request(state_dir);
-    assert_ok(sweeper_result(request));
+    assert_ok(sweeper_result(request, &notice));
     struct ucred sweeper;
     socklen_t size = sizeof sweeper;
     assert_int_equal(getsockopt(request, SOL_SOCKET, SO_PEERCRED, &sweeper, &size), 0);
@@ -302,19 +309,20 @@ static void a_missing_folder_fails_the_start(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(removes_and_records_traps),
+        TEST(replaces_and_records_traps),
         TEST(keeps_inner_links),
         TEST(keeps_links_to_public_executables),
-        TEST(removes_links_that_depend_on_the_reader),
+        TEST(replaces_links_that_depend_on_the_reader),
         TEST(follows_links_as_the_host_does),
-        TEST(removes_a_link_that_a_plain_folder_would_turn_outward),
+        TEST(replaces_a_link_that_a_plain_folder_would_turn_outward),
         TEST(leaves_what_was_there),
-        TEST(removes_old_traps_from_new_places),
-        TEST(removes_a_link_that_a_move_turned_outward),
-        TEST(removes_a_new_link_that_turns_an_old_one_outward),
-        TEST(removes_a_new_way_into_a_folder_with_a_trap),
+        TEST(keeps_old_links_that_move_and_lead_where_they_did),
+        TEST(replaces_new_names_for_old_traps),
+        TEST(replaces_a_link_that_a_move_turned_outward),
+        TEST(replaces_a_new_link_that_turns_an_old_one_outward),
+        TEST(makes_absolute_inner_links_relative),
         TEST(finds_traps_at_any_depth_and_in_closed_folders),
-        TEST(spares_a_socket_while_it_is_in_use),
+        TEST(a_replaced_folder_fails_the_start),
         TEST(records_a_new_protected_path_once),
         TEST(counts_a_flood_past_the_records_it_writes),
         TEST(long_links_share_a_budget),

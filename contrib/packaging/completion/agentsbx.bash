@@ -42,8 +42,8 @@ _agentsbx_options() {
 _agentsbx_operands() {
     case $1 in
     '')
-        echo sandbox explain audit policy setup doctor create start state kill delete exec ps \
-            pause resume update list events features run spec
+        echo sandbox explain audit policy restore setup doctor create start state kill delete \
+            exec ps pause resume update list events features run spec
         ;;
     audit) echo list show stats verify ;;
     policy) echo show check suggest ;;

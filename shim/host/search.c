@@ -1,0 +1,154 @@
+#include "host/search.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/walk.h"
+#include "git/inputs.h"
+
+enum {
+    MAX_SOCKETS = 1024,
+    MAX_PRIVILEGED = 10000,
+};
+
+struct search {
+    const char *const *key_folders;
+    uid_t user;
+    struct folder_facts *found;
+};
+
+/* Without root the workload is the folder's owner, so it could undo a chmod and look inside. */
+static bool is_closed_by_owner(const struct walk_entry *entry, uid_t user)
+{
+    struct stat folder;
+    return fstatat(entry->dir, entry->name, &folder, AT_SYMLINK_NOFOLLOW) == 0 &&
+           folder.st_uid == user && (~folder.st_mode & (S_IRUSR | S_IXUSR));
+}
+
+/* Connecting a datagram socket tells whether anything is bound there, and no server notices. One
+ * that is dead stays so, as binding makes a new file. */
+static bool is_dead_socket(const struct walk_entry *entry)
+{
+    AUTO_CLOSE int file = openat(entry->dir, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+    return connect(probe, (struct sockaddr *)&address, sizeof address) < 0 && errno == ECONNREFUSED;
+}
+
+static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
+{
+    struct search *search = owner;
+    struct folder_facts *found = search->found;
+    if (entry->type == DT_SOCK && !is_dead_socket(entry))
+        strings_add(&found->sockets, arena_text(entry->path));
+    if (entry->type == DT_DIR && text_among(entry->name, search->key_folders))
+        strings_add(&found->key_folders, arena_text(entry->path));
+    if (entry->type == DT_DIR && search->user && is_closed_by_owner(entry, search->user))
+        strings_add(&found->closed, arena_text(entry->path));
+    if (found->sockets.count > MAX_SOCKETS)
+        return fail("it holds more than the limit of %d sockets in use", MAX_SOCKETS);
+    return WALK_ENTER;
+}
+
+static int walk_folder(const char *folder,
+                       enum walk_next (*visit)(void *owner, const struct walk_entry *), void *owner)
+{
+    AUTO_CLOSE int top =
+        open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    if (top < 0)
+        return fail_errno("open %s", folder);
+    /* Without root, what this user may not read the workload may not either. */
+    return walk_tree(top, WALK_CROSS_MOUNTS | (geteuid() ? WALK_SKIP_FORBIDDEN : 0), visit, owner);
+}
+
+int search_folder(const char *folder, const char *const *key_folders, struct folder_facts *out)
+{
+    return walk_folder(folder, note_entry, &(struct search){key_folders, geteuid(), out});
+}
+
+bool search_is_privileged(const char *path, mode_t mode)
+{
+    return S_ISREG(mode) && (mode & (S_ISUID | S_ISGID) ||
+                             (mode & 0111 && lgetxattr(path, "security.capability", NULL, 0) > 0));
+}
+
+struct writable_search {
+    const char *folder;
+    struct writable_facts *found;
+};
+
+static bool is_privileged(const char *folder, const struct walk_entry *entry)
+{
+    struct statx file;
+    if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC,
+              STATX_TYPE | STATX_MODE, &file) < 0 ||
+        !(file.stx_mode & (S_ISUID | S_ISGID | 0111)))
+        return false;
+    struct arena_mark mark = arena_mark();
+    bool privileged = search_is_privileged(path_from(folder, entry->path), file.stx_mode);
+    arena_release(mark);
+    return privileged;
+}
+
+static enum walk_next note_writable(void *owner, const struct walk_entry *entry)
+{
+    struct writable_search *search = owner;
+    struct writable_facts *found = search->found;
+    if (git_marks_repository(entry->name))
+        strings_add(&found->repositories, path_parent(path_from(search->folder, entry->path)));
+    if (entry->type == DT_REG && is_privileged(search->folder, entry))
+        strings_add(&found->privileged, arena_text(entry->path));
+    if (found->privileged.count > MAX_PRIVILEGED)
+        return fail("it holds more than the limit of %d setuid and setgid files", MAX_PRIVILEGED);
+    return WALK_ENTER;
+}
+
+int search_writable(const char *folder, struct writable_facts *out)
+{
+    return walk_folder(folder, note_writable, &(struct writable_search){folder, out});
+}
+
+struct collector {
+    git_paths files;
+    size_t most;
+};
+
+static void collect(struct collector *collector, const char *path, const char *top)
+{
+    const struct git_path *last =
+        collector->files.count ? &collector->files.items[collector->files.count - 1] : NULL;
+    if (collector->files.count < collector->most && strlen(path) < PATH_MAX / 2 &&
+        !(last && path_within(path, last->path)))
+        *LIST_ADD(&collector->files) = (struct git_path){path, top};
+}
+
+/* The state of an interrupted rebase is left out, so that the sandbox can go on with it. */
+static void collect_input(void *collector, const struct git_input *input)
+{
+    if (input->kind > GIT_PROGRAM || !input->route.exists)
+        return;
+    if (S_ISREG(input->route.file.st_mode) || S_ISDIR(input->route.file.st_mode))
+        collect(collector, input->route.end, input->top);
+    EACH(link, input->route.links)
+        collect(collector, *link, input->top);
+}
+
+git_paths search_git_inputs(strings shares, strings repositories, size_t most)
+{
+    struct collector collector = {.most = most};
+    struct git_survey survey = {.visit = collect_input, .owner = &collector};
+    EACH(share, shares)
+        git_survey_around(&survey, *share);
+    EACH(folder, repositories)
+        if (collector.files.count < most)
+            git_survey_folder(&survey, *folder);
+    return collector.files;
+}
