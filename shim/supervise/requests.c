@@ -7,7 +7,6 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "kernel/namespaces.h"
-#include "supervise/absent.h"
 #include "supervise/proxies.h"
 #include "supervise/records.h"
 #include "supervise/run.h"
@@ -34,7 +33,6 @@ int request_start(struct run *run)
     }
     if (state_mark_started(run->sandbox->state.dir) == 0 && run_start(run) == 0)
         return 0;
-    absent_name_interpreter(run);
     const char *why = arena_text(error_text());
     if (!run->owes_exit)
         record_refusal(run->plan, run->process);

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "supervise/absent.h"
 
 enum {
     SHORTEST_START_MS = 1000, /* so that a tiny deadline ends a process, and not its start */
@@ -236,9 +237,11 @@ static int await_started(struct run *run, struct message *listener)
     bool bounded = run->deadline.due_ms && !run_is_main(run);
     if (bounded && !fd_wait(run->parent.fd, left < LONGEST_START_MS ? (int)left : LONGEST_START_MS))
         return fail("the process did not start in time");
-    return channel_expect(run->parent.fd, SYNC_LISTENER, listener) < 0
-               ? -1
-               : channel_await(run->parent.fd, SYNC_STARTED);
+    if (channel_expect(run->parent.fd, SYNC_LISTENER, listener) == 0 &&
+        channel_await(run->parent.fd, SYNC_STARTED) == 0)
+        return 0;
+    absent_name_interpreter(run);
+    return -1;
 }
 
 static int release(struct run *run)

@@ -66,6 +66,7 @@ def run_task(path, runtime):
 @pytest.fixture(scope="module")
 def runs(module_docker, request):
     """Starts the selected tasks, a few at a time: much of a short run is spent waiting."""
+    # As in PostgreSQL's own image, its user owns a folder in /run.
     prepare = "install -d -o postgres -g postgres /run/postgresql; install -d -m 1777 /run/lock"
     module_docker.run("--network=none", WORKBENCH, "sh", "-ec", prepare, runtime="runc")
     base = module_docker.last_id()

@@ -153,3 +153,11 @@ def test_a_missing_interpreter_is_named(sandbox, tmp_path):
             (tmp_path / name).chmod(0o755)
         result = sandbox("-w", tmp_path, "--", f"./{name}", check=False)
         assert cause in error_line(result) and result.returncode == 127
+
+
+def test_an_exec_names_its_missing_interpreter_too(agentsbx, make_bundle):
+    bundle = make_bundle("sleep", "600")
+    (bundle.rootfs / "job").write_text("#!/bin/bash\n")
+    (bundle.rootfs / "job").chmod(0o755)
+    result = agentsbx.start(bundle).exec("/job", check=False)
+    assert "needs the interpreter /bin/bash" in error_line(result)
