@@ -1,6 +1,7 @@
 /* What the workload sees of the kernel: /proc, /sys, /dev and its devices. */
 #include <linux/mount.h>
 
+#include "base/units.h"
 #include "harden/steps.h"
 
 static const char *const masked[] = {
@@ -59,8 +60,13 @@ int harden_kernel_views(struct hardened *plan)
     add_view(&mounts, "tmpfs", "/dev", MOUNT_ATTR_NOSUID, "mode=755,size=65536k");
     add_view(&mounts, "devpts", "/dev/pts", WITH_DEVICES,
              "newinstance,ptmxmode=0666,mode=0620,max=1024");
+    /* Engines bring their own, in the size that the caller chose. `sandbox` has no such flag, and
+     * its memory limit is bound enough. */
+    bool bounded =
+        plan->caller.engine == ENGINE_SANDBOX && plan->main.limits[LIMIT_MEMORY] != UNLIMITED;
     if (!mount_covering(plan, "/dev/shm"))
-        add_view(&mounts, "tmpfs", "/dev/shm", LOCKED, "mode=1777,size=65536k");
+        add_view(&mounts, "tmpfs", "/dev/shm", LOCKED,
+                 bounded ? "mode=1777" : "mode=1777,size=65536k");
     bool delegated = plan->request.policy->delegate.path;
     bool whole = plan->caller.engine != ENGINE_SANDBOX && !delegated;
     if (whole)

@@ -234,7 +234,7 @@ def test_defaults_apply_to_a_caller_that_asks_for_none(agentsbx, make_bundle):
     assert cgroups.limits(container.pid) == {"memory": 1 << 30, "swap": 0, "cpus": 2, "pids": 512}
     limits = agentsbx.audit.one(container.id, "create")["limits"]
     assert (limits["timeout_ms"], limits["output_bytes"]) == (900_000, 256 * MB)
-    assert container.exec("sh", "-c", "ulimit -c; ulimit -Hf").stdout == f"0\n{(2 << 30) // 512}\n"
+    assert container.exec("sh", "-c", "ulimit -c; ulimit -Hf").stdout == "0\nunlimited\n"
 
 
 def test_a_request_above_the_ceiling_is_lowered_and_recorded(workloads):
@@ -318,6 +318,20 @@ def test_an_update_that_fails_changes_no_limit(agentsbx, make_bundle, resources)
     assert cgroups.limits(container.pid) == before
     assert "update" not in [record["event"] for record in agentsbx.audit.records(container.id)]
     assert update(container, pids={"limit": 32}) == {**before, "pids": 32}
+
+
+def test_a_huge_empty_mapping_is_no_file_of_that_size(agentsbx, make_bundle):
+    """.NET's compiler maps its code from such a file."""
+    runs = Workloads(agentsbx, make_bundle, "run")
+    code = "import os; os.ftruncate(os.memfd_create('code'), 2 << 40)"
+    runs.run("python3", "-c", code, check=True)
+    assert "too large" in runs.run("python3", "-c", code, env=limited(file_size="2G")).stderr
+
+
+def test_shared_memory_is_bounded_by_the_memory_limit_alone(agentsbx):
+    fill = "--", "dd", "if=/dev/zero", "of=/dev/shm/f", "bs=1M", "count=100"
+    agentsbx("sandbox", "--memory", "200M", *fill)
+    assert "memory limit" in agentsbx("sandbox", "--memory", "80M", *fill, check=False).stderr
 
 
 def test_no_single_call_reserves_more_than_the_limits_have_room_for(agentsbx, make_bundle):

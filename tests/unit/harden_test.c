@@ -417,7 +417,7 @@ TEST(no_limits_become_the_defaults)
     strings limits = {0};
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         strings_add(&limits, limit_types[i].format(plan.main.limits[i]));
-    assert_strings(limits, "15m 1G 2 512 256M 2G unlimited 2G 65536 unlimited");
+    assert_strings(limits, "15m 1G 2 512 256M 2G unlimited unlimited 65536 unlimited");
     assert_int_equal(plan.spec.resources.memory.swap, 1 << 30);
     assert_int_equal(plan.spec.resources.cpu.quota, 200000);
     assert_string_equal(env_get(plan.main.process.env, "OMP_NUM_THREADS"), "2");
