@@ -190,9 +190,5 @@ int add_identity_files(struct hardened *plan)
              "other look-ups fail at once");
     if (plan->spec.hostname)
         add_text(plan, "hostname", arena_format("%s\n", plan->spec.hostname), "a read-only root");
-    if (plan->caller.engine == ENGINE_SANDBOX) {
-        plan->egress.hosts = "/etc/hosts";
-        plan->egress.resolv_conf = "/etc/resolv.conf";
-    }
     return 0;
 }

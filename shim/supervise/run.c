@@ -17,7 +17,7 @@ enum {
     LONGEST_START_MS = 60000,
     MAX_DISTINCT_DENIALS = 1100, /* more than denials.c can name */
     MAX_DISTINCT_PROGRAMS = 256,
-    MAX_DISTINCT_CONNECTIONS = 64,
+    MAX_DISTINCT_HOSTS = 64,
 };
 
 bool run_is_main(const struct run *run)
@@ -184,9 +184,7 @@ void run_init(struct run *run, struct sandbox *sandbox, const struct launch_proc
         .denials.capacity = MAX_DISTINCT_DENIALS,
         .program_watch.fd = -1,
         .programs.capacity = MAX_DISTINCT_PROGRAMS,
-        .proxy.fd = -1,
-        .connections.capacity = MAX_DISTINCT_CONNECTIONS,
-        .refused_hosts.capacity = MAX_DISTINCT_CONNECTIONS,
+        .refused_hosts.capacity = MAX_DISTINCT_HOSTS,
         .disk.fd = -1,
     };
     run_watch(run, &run->parent, parent, on_parent);
@@ -267,7 +265,7 @@ int run_start(struct run *run)
         run->refused_forks_base = cgroup_refused_forks(&run->sandbox->state.cgroups);
     }
     deadline_start(run);
-    /* The proxy is forked first, while this process has one thread. */
+    /* The proxies are forked first, while this process has one thread. */
     if (network_start(run) < 0 || quota_start(run) < 0 || release(run) < 0)
         return -1;
     run->phase = PHASE_RUNNING;

@@ -80,10 +80,9 @@ struct run {
     uint64_t denial_window_ms, denials_in_window;
     struct watch program_watch;
     struct tally programs;
-    struct watch network_clock, proxy;
+    struct watch network_clock;
     uint64_t network_base, network_attempts, network_logged;
-    struct tally connections, refused_hosts;
-    uint64_t connection_records;
+    struct tally refused_hosts;
     struct watch disk;
     uint64_t flush_interval_ms;
 
