@@ -12,6 +12,7 @@
 #include "base/walk.h"
 #include "kernel/image.h"
 #include "sandbox/view.h"
+#include "shared/remedies.h"
 #include "supervise/rights.h"
 
 enum {
@@ -232,6 +233,15 @@ static void read_content(struct collector *collector, int found, struct produced
     collector->room -= content.size;
 }
 
+/* The sweep leaves such a file in place of a link or FIFO. Its text is no output of the job's. */
+static bool is_placeholder(const struct walk_entry *entry)
+{
+    char start[sizeof LINK_PLACEHOLDER] = "";
+    AUTO_CLOSE int fd = image_open_file(entry->dir, entry->name, &(struct stat){0});
+    return fd >= 0 && read(fd, start, sizeof start - 1) > 0 &&
+           TEXT_IS_ONE_OF(start, LINK_PLACEHOLDER, FIFO_PLACEHOLDER);
+}
+
 /* The workload can close a folder to us. */
 static bool hides_produce(const struct collector *collector, const struct walk_entry *folder)
 {
@@ -276,9 +286,11 @@ static enum walk_next collect_entry(void *owner, const struct walk_entry *entry)
     file->path = collector->place->first ? arena_text(entry->path)
                                          : path_from(collector->place->inside, entry->path);
     file->size = (uint64_t)status.st_size;
-    if (wanted)
+    if (collector->workspace->job->workspaces.count && is_placeholder(entry))
+        file->problem = "a placeholder for a link or FIFO that was made harmless";
+    else if (wanted)
         read_content(collector, found, file);
-    out->truncated |= file->problem != NULL;
+    out->truncated |= wanted && file->problem;
     return WALK_SKIP;
 }
 

@@ -123,7 +123,9 @@ def test_files_are_those_that_the_run_produced(ask, tmp_path, shared):
     script = "printf new >changed; mkdir d; printf 1 >d/e; touch -d 2001-01-01 d/e"
     script += "; mkfifo fifo; ln -s /usr link; ln -s changed inner"
     result = ask(*(["-w", tmp_path] if shared else []), "--", "sh", "-ec", script)
-    assert result["files"] == [{"path": "changed", "size": 3}, {"path": "d/e", "size": 1}]
+    assert result["files"][:2] == [{"path": "changed", "size": 3}, {"path": "d/e", "size": 1}]
+    swept = {file["path"]: "placeholder" in file["error"] for file in result["files"][2:]}
+    assert swept == ({"fifo": True, "link": True} if shared else {})
 
 
 def paths(result):

@@ -95,3 +95,9 @@ def test_inputs_around_and_in_the_workspace(sandbox, tmp_path):
     flags = ["-w", work, "-i", tmp_path, "-i", work / "data", "-i", f"{tmp_path}/note:/workspace/n"]
     script = "cat ../note n; for f in a data/b /workspace/data/b ../c; do touch $f && echo $f; done"
     assert sandbox(*flags, "--", "sh", "-c", script, check=False).stdout == "text\ntext\na\n"
+
+
+def test_a_link_made_by_either_name_works_on_the_host(sandbox, tmp_path):
+    script = "echo text >a; ln -s /workspace/a b; ln -s $PWD/a c"
+    sandbox("-w", tmp_path, "--", "sh", "-ec", script)
+    assert (tmp_path / "b").read_text() == (tmp_path / "c").read_text() == "text\n"
