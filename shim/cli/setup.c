@@ -11,13 +11,25 @@
 #include "setup/config_file.h"
 #include "setup/programs.h"
 
+struct registration {
+    const char *policy; /* NULL for the host's default */
+    struct runtime runtime;
+    const char *link_target; /* if the runtime's path is a link that has yet to be made */
+    bool changed;
+};
+
 struct request {
     const struct engine *engine;
     const char *config, *policy;
     bool dry_run, remove;
-    struct runtime runtime;
-    const char *link_target; /* if the runtime's path is a link that has yet to be made */
+    LIST(struct registration) registrations;
 };
+
+static void add_registration(struct request *request, const char *policy)
+{
+    *LIST_ADD(&request->registrations) = (struct registration){
+        policy, .runtime.name = policy ? arena_format("agentsbx-%s", policy) : "agentsbx"};
+}
 
 static int read_request(strings args, struct request *request)
 {
@@ -46,30 +58,33 @@ static int read_request(strings args, struct request *request)
     if (name && (!*name || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")]))
         return fail("setup takes a policy's name, of a-z, 0-9, - and _; save the policy as "
                     "/etc/agentsbx/policy.d/NAME.json");
-    request->runtime.name = name ? arena_format("agentsbx-%s", name) : "agentsbx";
+    add_registration(request, name);
+    /* Where the administrator has written the default policy, this would be a way around it. */
+    if (!name && (request->remove || access(POLICY_FOLDER "/policy.json", F_OK) < 0))
+        add_registration(request, "workbench");
     return 0;
 }
 
 /* Engines cannot all pass arguments, so a link's name selects the policy. */
-static int locate_binary(struct request *request)
+static int locate_binary(struct registration *entry)
 {
     struct policy policy;
     const char *self = program_self();
-    if (!self || policy_load(request->policy, &policy) < 0)
+    if (!self || policy_load(entry->policy, &policy) < 0)
         return -1;
     AUTO_BUFFER struct buffer escaped = {0};
     buffer_add_escaped(&escaped, self);
     if (strpbrk(escaped.data, "\"\\"))
         return fail("the path %s cannot be written to a configuration; move the binary", self);
-    request->runtime.path = self;
-    if (!request->policy)
+    entry->runtime.path = self;
+    if (!entry->policy)
         return 0;
 
-    const char *link = path_from(path_parent(self), request->runtime.name);
+    const char *link = path_from(path_parent(self), entry->runtime.name);
     struct stat found, own;
-    request->runtime.path = link;
+    entry->runtime.path = link;
     if (lstat(link, &found) < 0)
-        request->link_target = path_name(self);
+        entry->link_target = path_name(self);
     else if (stat(link, &found) < 0 || stat(self, &own) < 0 || found.st_dev != own.st_dev ||
              found.st_ino != own.st_ino)
         return fail("%s exists and is not a link to %s; remove it", link, self);
@@ -83,33 +98,49 @@ static void say(const char *text)
     puts(line.data);
 }
 
+static int make_links(const struct request *request)
+{
+    EACH(entry, request->registrations)
+        if (entry->link_target && symlink(entry->link_target, entry->runtime.path) < 0)
+            return fail_errno("make the link %s", entry->runtime.path);
+    return 0;
+}
+
+static void report(const struct request *request, const struct registration *entry,
+                   const char *path)
+{
+    const char *name = entry->runtime.name;
+    if (entry->link_target)
+        say(arena_format("Made the link %s.", entry->runtime.path));
+    if (entry->changed)
+        say(arena_format(request->remove ? "Removed %s from %s." : "Registered %s in %s.", name,
+                         path));
+    else
+        say(arena_format("%s is %s registered in %s.", name, request->remove ? "not" : "already",
+                         path));
+}
+
 static int apply(const struct request *request, const struct config_file *old, const char *text)
 {
-    const struct runtime *runtime = &request->runtime;
     const char *backup = NULL;
     bool changed = !text_equal(old->text, text);
-    if (request->link_target && symlink(request->link_target, runtime->path) < 0)
-        return fail_errno("make the link %s", runtime->path);
+    if (make_links(request) < 0)
+        return -1;
     if (changed && config_file_replace(old, text, &backup) < 0) {
-        if (request->link_target)
-            unlink(runtime->path);
+        EACH(entry, request->registrations)
+            if (entry->link_target)
+                unlink(entry->runtime.path);
         return -1;
     }
-    if (request->link_target)
-        say(arena_format("Made the link %s.", runtime->path));
-    if (!changed) {
-        say(arena_format("%s is %s registered in %s.", runtime->name,
-                         request->remove ? "not" : "already", old->path));
-        return 0;
-    }
-    say(arena_format(request->remove ? "Removed %s from %s." : "Registered %s in %s.",
-                     runtime->name, old->path));
+    EACH(entry, request->registrations)
+        report(request, entry, old->path);
     if (backup)
         say(arena_format("The old file is %s.", backup));
-    if (request->engine->reload)
+    if (changed && request->engine->reload)
         say(arena_format("Now run: sudo %s", request->engine->reload));
-    if (!request->remove)
-        say(arena_format("Select it with %s%s", request->engine->usage, runtime->name));
+    if (changed && !request->remove)
+        say(arena_format("Select it with %s%s", request->engine->usage,
+                         request->registrations.items[0].runtime.name));
     return 0;
 }
 
@@ -117,12 +148,20 @@ int command_setup(const struct globals *globals, strings args)
 {
     struct request request = {.policy = globals->policy};
     struct config_file old;
-    if (read_request(args, &request) < 0 || (!request.remove && locate_binary(&request) < 0) ||
-        config_file_read(request.config, &old) < 0)
+    if (read_request(args, &request) < 0)
+        return -1;
+    EACH(entry, request.registrations)
+        if (!request.remove && locate_binary(entry) < 0)
+            return -1;
+    if (config_file_read(request.config, &old) < 0)
         return -1;
     struct config_file new = old;
-    if (request.engine->edit(&new, &request.runtime) < 0)
-        return fail_within("%s is unchanged", old.path);
+    EACH(entry, request.registrations) {
+        const char *before = new.text;
+        if (request.engine->edit(&new, &entry->runtime) < 0)
+            return fail_within("%s is unchanged", old.path);
+        entry->changed = !text_equal(before, new.text);
+    }
     if (!request.dry_run)
         return apply(&request, &old, new.text);
     fputs(new.text, stdout);

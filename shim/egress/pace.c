@@ -5,7 +5,8 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "cgroup/cgroup.h"
+#include "cgroup/budget.h"
+#include "cgroup/pacing.h"
 #include "egress/budget.h"
 
 enum {
@@ -32,7 +33,7 @@ void pace_begin(const struct egress_setup *setup)
 {
     sandbox_counter = setup->cpu_counter;
     limit = setup->millicpus;
-    budget = (struct budget){.proxies = setup->proxy_count, .last = read_times()};
+    budget = (struct budget){.sharers = setup->proxy_count, .last = read_times()};
 }
 
 void pace_set_limit(uint64_t millicpus)
@@ -54,7 +55,9 @@ void pace(void)
     pthread_mutex_lock(&lock);
     while (clock_read_ns(CLOCK_MONOTONIC) >= due_ns) {
         budget.millicpus = limit;
-        if (budget_settle(&budget, read_times()) >= 0)
+        struct cpu_times now = read_times();
+        pacing_note_proxy(now.own_ns - budget.last.own_ns);
+        if (budget_settle(&budget, now) >= 0)
             due_ns = budget.last.wall_ns + STEP_MS * 1000000ULL;
         else
             poll(NULL, 0, STEP_MS);

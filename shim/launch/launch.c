@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "cgroup/pacing.h"
 #include "init/hooks.h"
 #include "init/init.h"
 #include "kernel/namespaces.h"
@@ -81,6 +82,11 @@ static int record_intent(struct creation *making)
     state->poststop = plan->spec.hooks[HOOK_POSTSTOP];
     state->rootfs_mounted_on_host = !plan->spec.namespaces[NS_MOUNT].wanted;
     return state_save(state);
+}
+
+static int begin_pacing(struct creation *making)
+{
+    return pacing_begin(&making->state->cgroups, making->plan->main.limits[LIMIT_CPUS]);
 }
 
 static int prepare_delegate(struct creation *making)
@@ -335,6 +341,7 @@ static int (*const steps[])(struct creation *) = {
     block_signals,         /* before any fork */
     compile_filter,        /* or take it from the cache */
     record_intent,         /* before anything that would have to be undone */
+    begin_pacing,          /* for the sweeper and the supervisor */
     prepare_delegate,      /* if the policy names one */
     allow_many_files,      /* for the next two */
     start_sweeper,         /* before init, whose PID namespace it encloses */

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/process.h"
+#include "cgroup/pacing.h"
 #include "shared/sweep_note.h"
 
 enum {
@@ -79,6 +80,7 @@ static void on_events(void *owner, short events)
     struct sweeper *sweeper = owner;
     claims_update(&sweeper->sweep.claims);
     watch_for_flood(sweeper);
+    pacing_rest(0);
     sweeper->events.fd = sweeper->sweep.claims.group;
     sweeper->events.events = events ? 0 : POLLIN;
     sweeper->events.due_ms = events ? clock_monotonic_ms() + BATCH_MS : 0;

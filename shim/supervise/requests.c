@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "cgroup/pacing.h"
 #include "kernel/namespaces.h"
 #include "supervise/proxies.h"
 #include "supervise/records.h"
@@ -102,6 +103,7 @@ static int on_update(struct run *run, const struct message *message)
         return undo_update(run, &resources);
     memcpy(run->sandbox->limits, limits, sizeof limits);
     proxies_set_cpus(limits[LIMIT_CPUS]);
+    pacing_set_limit(limits[LIMIT_CPUS]);
     if (record_update(run->plan, limits, verdict.changes) == 0)
         return 0;
     run_stop_on_failure(run);

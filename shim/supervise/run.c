@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "cgroup/pacing.h"
 #include "supervise/absent.h"
 
 enum {
@@ -283,4 +284,8 @@ void run_turn(struct run *run)
     if (loop_turn(&run->loop) < 0)
         run_stop_on_failure(run);
     ending_advance(run);
+    /* After an exec's exit is reported, its background children can still make work. */
+    if (run->phase == PHASE_RUNNING ||
+        (run->phase == PHASE_REPORTED && run->client.fd < 0 && !run_is_main(run)))
+        pacing_rest(run->deadline.due_ms);
 }

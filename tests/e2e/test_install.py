@@ -246,6 +246,7 @@ def test_setup_loses_nothing(setup, config, binary, engine, form):
     assert config.read_bytes() == planned
     settings = parse(engine, planned.decode())
     assert str(binary) in str(runtimes_in(engine, settings).pop("agentsbx"))
+    assert f"{binary}-workbench" in str(runtimes_in(engine, settings).pop("agentsbx-workbench"))
     assert settings == parse(engine, text)
     backup = config.with_name("config.agentsbx-backup")
     for status in [config.stat(), backup.stat()]:
@@ -286,6 +287,16 @@ def test_setup_follows_a_moved_binary_and_keeps_a_linked_file(setup, config, bin
     setup(engine)
     entry = runtimes_in(engine, parse(engine, target.read_text()))["agentsbx"]
     assert config.is_symlink() and str(binary) in str(entry)
+
+
+def test_a_host_with_a_policy_of_its_own_gets_no_looser_runtime_unasked(setup, config):
+    own = Path("/etc/agentsbx/policy.json")
+    own.write_text('{"extends": "strict"}')
+    try:
+        setup("docker")
+    finally:
+        own.unlink()
+    assert set(json.loads(config.read_text())["runtimes"]) == {"agentsbx"}
 
 
 def test_docker_keeps_the_runtimes_arguments(setup, config, binary):
@@ -369,7 +380,7 @@ def test_doctor_names_the_fault_and_the_fix(host, binary, damage, subject, fix):
     host("sh", "-c", damage)
     result = host(binary, "doctor", check=False)
     lines = result.stdout.splitlines()
-    (at,) = (i for i, line in enumerate(lines) if line.split()[:2] == ["FAIL", subject])
+    at = next(i for i, line in enumerate(lines) if line.split()[:2] == ["FAIL", subject])
     assert result.returncode == 1 and fix in lines[at + 1]
 
 

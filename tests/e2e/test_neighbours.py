@@ -2,10 +2,13 @@
 
 import json
 import os
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from support import BUSYBOX, WORKBENCH_ROOT, run
+from support import BUSYBOX, WORKBENCH_ROOT, run, wait_until
+from support.workloads import processes_with
 
 UID = 54321
 TAKERS = """
@@ -128,3 +131,36 @@ def test_doctor_says_what_is_shared(agentsbx, docker):
     is_shared = len(inside.splitlines()) == 1
     (line,) = [s for s in agentsbx("doctor", check=False).stdout.splitlines() if "neighbours" in s]
     assert ("pipe buffers" in line) == is_shared and line.startswith("ok") != is_shared
+
+
+FLOODS = {
+    "setgid folders": "while True: os.chmod('/w', 0o2755)",
+    "denied calls": "while True: libc.syscall(250)",
+    "output": "while True: os.write(1, b'ghp_ AKIA 4111 1111 1' * 3000)",
+    "files": "while True: os.close(os.open('/w/f', os.O_CREAT | os.O_RDWR)); os.unlink('/w/f')",
+    "folder moves": "while True: os.mkdir('/w/a'); os.rename('/w/a', '/w/b')",
+}
+
+
+def cpu_seconds(pids):
+    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+def test_the_runtime_works_little_beyond_the_workloads_cpu_limit(agentsbx, python, tmp_path, flood):
+    """This bounds CPU time, which a loaded machine can only lower."""
+    agentsbx.policy.write({"extends": "strict"})
+    code = f"import ctypes, os\nlibc = ctypes.CDLL(None)\nopen('/w/ready', 'w')\n{FLOODS[flood]}"
+    bundle = python(code, 0)
+    bundle.bind(tmp_path, "/w")
+    bundle.process["env"].append("AGENTSBX_CPUS=0.1")
+    container = agentsbx.start(bundle, stdout=subprocess.DEVNULL)
+    wait_until((tmp_path / "ready").exists)
+    runtime = processes_with(bundle.id)
+    everyone = {*runtime, *json.loads(agentsbx("ps", "--format", "json", container.id).stdout)}
+    began, before = time.monotonic(), cpu_seconds(everyone)
+    time.sleep(3)
+    used = cpu_seconds(everyone) - before
+    assert len(runtime) >= 3  # init, the supervisor and the sweeper
+    assert 0 < used < 0.2 * (time.monotonic() - began) + 0.05

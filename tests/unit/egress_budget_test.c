@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 
+#include "cgroup/budget.h"
 #include "egress/budget.h"
 
 enum {
@@ -17,15 +18,15 @@ enum {
  */
 static uint64_t percent_granted(uint64_t millicpus, unsigned proxies, uint64_t cores, int busy_ms)
 {
-    struct budget budget = {millicpus, .proxies = proxies};
+    struct budget budget = {millicpus, .sharers = proxies};
     struct cpu_times now = {0};
     for (int at = 0; at < RUN_MS; at += STEP_MS) {
         bool may_work = budget_settle(&budget, now) >= 0;
         now.wall_ns += (uint64_t)STEP_MS * MS;
-        now.proxy_ns += may_work ? STEP_MS * MS : 0;
+        now.own_ns += may_work ? STEP_MS * MS : 0;
         now.sandbox_ns += at % PERIOD_MS < busy_ms ? cores * STEP_MS * MS : 0;
     }
-    return (now.proxy_ns * 100 + now.wall_ns / 2) / now.wall_ns;
+    return (now.own_ns * 100 + now.wall_ns / 2) / now.wall_ns;
 }
 
 static void a_proxy_gets_what_the_sandbox_spares(void **state)
@@ -48,16 +49,16 @@ static void a_sandbox_at_its_limit_spares_nothing(void **state)
 static void two_proxies_share_one_budget(void **state)
 {
     (void)state;
-    assert_int_equal(percent_granted(450, 2, 0, 0), (45 + BUDGET_OWN_PERCENT) / 2);
+    assert_int_equal(percent_granted(460, 2, 0, 0), (46 + BUDGET_OWN_PERCENT) / 2);
 }
 
 static void idle_time_is_not_saved_up(void **state)
 {
     (void)state;
-    struct budget budget = {1000, .proxies = 1};
+    struct budget budget = {1000, .sharers = 1};
     struct cpu_times now = {.wall_ns = UINT64_MAX / 2};
     assert_true(budget_settle(&budget, now) >= 0);
-    now.proxy_ns = 300ULL * MS;
+    now.own_ns = 300ULL * MS;
     assert_true(budget_settle(&budget, now) < 0);
 }
 
