@@ -75,13 +75,15 @@ static enum walk_next settle_entry(void *state, const struct walk_entry *entry)
 static int end_processes(struct state *state)
 {
     /* The main process first: until it has ended, another exec may begin. */
-    if (settle(state, run_marker_name(0)) < 0 || walk_tree(state->dir, 0, settle_entry, state) < 0)
-        return -1;
+    bool settled = settle(state, run_marker_name(0)) == 0 &&
+                   walk_tree(state->dir, 0, settle_entry, state) == 0;
+    /* Also if the log is full: after `sandbox`, no engine comes to try again. */
+    const char *why = arena_text(error_text());
     if (cgroup_remove(&state->cgroups) < 0)
         return -1;
     if (!cgroup_exists(&state->cgroups))
         end_process(state->init);
-    return 0;
+    return settled ? 0 : fail("%s", why);
 }
 
 int teardown(struct state *state)

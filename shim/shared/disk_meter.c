@@ -32,14 +32,16 @@ enum {
 };
 
 enum {
-    SHORTEST_LOOK_MS = 2, /* looks come sooner as the limit nears */
+    SHORTEST_LOOK_MS = 4, /* looks come sooner as the limit nears */
     LONGEST_BATCH_MS = 50,
     LONGEST_BUSY_LOOK_MS = 250,
     IDLE_LOOK_MS = 1000,
     MOST_LOOKS_BEFORE_SLEEP = 64,
     ROUTINE_CENSUS_MS = 500,
     ROUTINE_REST = 50, /* times its own length between routine censuses */
-    BURST_MS = 2,      /* a routine census works this long and then rests */
+    URGENT_REST = 20,  /* the same for urgent ones, once they have used up their allowance */
+    URGENT_ALLOWANCE_MS = 500,
+    BURST_MS = 2, /* a routine census works this long and then rests */
     BURST_REST_MS = 30,
     EVENTS_PER_READ = 16,  /* each comes with a descriptor */
     MAX_READS = 2048,      /* twice the kernel's queue */
@@ -60,6 +62,7 @@ struct meter {
     uint64_t cpu_ns, cpu_at_census;
     uint64_t batch_until_ms, recount_after_ms, burst_began_ms, rested_ms, census_took_ms,
         census_ended_ms;
+    uint64_t booked_until_ms; /* when the rests for all censuses so far would be over */
 };
 
 /* Growth is that of the fullest filesystem. Freeing takes nothing off. */
@@ -277,6 +280,8 @@ static int take_census(struct meter *meter)
     account->blind = meter->census.group < 0;
     meter->census_ended_ms = clock_monotonic_ms();
     meter->census_took_ms = meter->census_ended_ms - began - meter->rested_ms;
+    raise_to(&meter->booked_until_ms, began);
+    meter->booked_until_ms += URGENT_REST * (meter->census_took_ms + 1);
     if (was_asked && meter->asked)
         answer_within_limit(meter);
     return 0;
@@ -294,7 +299,10 @@ static uint64_t census_due_in_ms(const struct meter *meter)
         return UINT64_MAX;
     if (!may_be_over(meter))
         rest = clamp(rest * ROUTINE_REST, ROUTINE_CENSUS_MS, UINT64_MAX);
-    return excess(meter->census_ended_ms + rest + 1, clock_monotonic_ms());
+    /* A sandbox that stays near its limit must not keep a core busy outside its cgroup. */
+    uint64_t due_ms = excess(meter->booked_until_ms, (uint64_t)URGENT_REST * URGENT_ALLOWANCE_MS);
+    raise_to(&due_ms, meter->census_ended_ms + rest + 1);
+    return excess(due_ms, clock_monotonic_ms());
 }
 
 /* Others may free space meanwhile and so hide the growth. A short census is worth that doubt. */

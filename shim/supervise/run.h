@@ -173,7 +173,6 @@ int network_start(struct run *run);
 void network_flush(struct run *run);
 void network_finish(struct run *run);
 int quota_start(struct run *run); /* CPU time and disk */
-void quota_stop_for_cpu_time(struct run *run);
 int quota_before_exec(struct run *main);
 void quota_finish(struct run *run);
 

@@ -70,6 +70,19 @@ def test_of_two_busy_neighbours_only_the_guilty_is_stopped(docker):
     assert docker.wait(innocent) == 0
 
 
+def test_folders_in_the_own_layer_count_if_an_exec_makes_them_but_not_if_copied_in(
+    docker, tmp_path
+):
+    for number in range(6000):
+        (tmp_path / str(number)).mkdir()
+    id = docker.start("-e", "AGENTSBX_DISK=20M", BUSYBOX, "sleep", "600")
+    docker("cp", tmp_path, f"{id}:/tmp/copied")
+    docker.exec(id, "sh", "-c", "sleep 1; mkdir /tmp/own")
+    assert docker.inspect(id)["State"]["Running"]
+    docker.exec(id, "sh", "-c", "cd /tmp/own; mkdir $(seq 6000)", check=False)
+    assert docker.wait(id) == 137
+
+
 FILLERS = {
     "writing": "os.write(fd, bytes(MB))",
     "reserving": "os.posix_fallocate(fd, 0, MB)",

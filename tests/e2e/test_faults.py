@@ -10,6 +10,8 @@ import itertools
 import os
 import random
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 from support import REPO, error_line, run
@@ -238,3 +240,19 @@ def test_an_exit_that_a_full_log_refused_is_written_by_delete(agentsbx, make_bun
         assert agentsbx.audit.one(container.id, "exit")["recovered"]
         agentsbx("audit", "verify")
     agentsbx.assert_nothing_left()
+
+
+def test_sandbox_leaves_no_cgroup_when_its_exit_cannot_be_logged(agentsbx):
+    argv = agentsbx.argv("sandbox", "--", "sh", "-c", "echo; read -r _")
+    with small_disk(agentsbx.audit.dir):
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            id = agentsbx.audit.records()[0]["id"]
+            assert list(Path("/sys/fs/cgroup").glob(f"**/*{id}*"))
+            logs = list(agentsbx.audit.dir.glob("*.jsonl"))
+            for log in logs:
+                run("mount", "--bind", "-o", "ro", log, log)
+            process.communicate(b"\n")
+        run("umount", *logs)
+        assert not list(Path("/sys/fs/cgroup").glob(f"**/*{id}*"))
+        agentsbx("delete", id)

@@ -2,10 +2,11 @@
 
 import json
 import signal
+from pathlib import Path
 
 import pytest
 from support import BUSYBOX, run, wait_until
-from support.workloads import WAYS, Workloads, limited
+from support.workloads import WAYS, Workloads, limited, processes_with
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -43,3 +44,24 @@ def test_docker_stop_is_no_failure(docker, make_policy, trap, grace, status, fai
     assert docker.wait(id) == status
     stats = json.loads(run(policy.binary, "audit", "stats", "--json").stdout)
     assert (stats["failures"], stats["execs"], stats["failed_execs"]) == (failures, 1, 0)
+
+
+def test_a_cgroup_that_cannot_be_listed_does_not_pass_for_empty(agentsbx, make_bundle):
+    script = "sleep 654321 & until [ -e /tmp/go ]; do sleep 0.02; done"
+    bundle = make_bundle("sh", "-c", script)
+    container = agentsbx.start(bundle)
+    wait_until(lambda: processes_with("654321"), "the child")
+    lists = [
+        path
+        for path in Path("/sys/fs/cgroup").glob("**/cgroup.procs")
+        if str(container.pid) in path.read_text().split()
+    ]
+    for path in lists:
+        run("mount", "--bind", "/proc/1/mem", path)  # reading its first page fails
+    try:
+        Path(f"/proc/{container.pid}/root/tmp/go").touch()
+        record = agentsbx.audit.one(container.id, "exit")
+        assert processes_with("654321") == []
+        assert record["reason"] == "policy" and "list the processes" in record["message"]
+    finally:
+        run("umount", *lists)
