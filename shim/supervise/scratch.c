@@ -2,6 +2,9 @@
  * Gives the workload those files of its scratch places that an id-mapped mount does not. Owners are
  * changed through the sandbox's own mounts, and only ever on the container's own layer.
  */
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -12,14 +15,17 @@
 enum {
     SAMPLE_SIZE = 128,
     SAMPLE_DEPTH = 2,
+    SMALL_FILE = 1 << 20,
 };
+
+#define COPY_NAME ".agentsbx-copy"
 
 struct claim {
     int place;
     uid_t uid;
     gid_t gid;
     uid_t own_on_disk; /* the owner that the walked folder shows for the workload's files */
-    bool spares_frozen;
+    bool in_image;     /* the walk is of the place itself, not of the own layer under it */
     size_t sampled;
     bool found_others;
 };
@@ -35,6 +41,36 @@ static bool is_frozen(mode_t mode)
     return S_ISREG(mode) && !(mode & S_IWUSR) && (mode & S_IROTH);
 }
 
+/* The copy must lack no extended attribute, and inherit none but the mount's label. */
+static bool lacks_no_attribute(int copy, int source)
+{
+    ssize_t names = flistxattr(source, NULL, 0);
+    return names == flistxattr(copy, NULL, 0) && names <= (ssize_t)sizeof "security.selinux";
+}
+
+/* To change an owner, overlayfs copies the file up and waits for the disk, which for a small file
+ * takes over ten times as long as putting a copy in its place. False if the file is still there. */
+static bool replace_by_copy(const struct claim *claim, const struct walk_entry *entry, int fd,
+                            const struct stat *file)
+{
+    struct stat folder;
+    if (!S_ISREG(file->st_mode) || file->st_size > SMALL_FILE || fstat(entry->dir, &folder) < 0)
+        return false;
+    AUTO_CLOSE int copy = openat(entry->dir, COPY_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (copy < 0)
+        return false;
+    AUTO_CLOSE int source = reopen_fd(fd, O_RDONLY | O_NONBLOCK);
+    bool replaced = source >= 0 && lacks_no_attribute(copy, source) &&
+                    sendfile(copy, source, NULL, (size_t)file->st_size) == file->st_size &&
+                    take_over(claim, copy) == 0 && fchmod(copy, file->st_mode & ACCESSPERMS) == 0 &&
+                    futimens(copy, (struct timespec[]){file->st_atim, file->st_mtim}) == 0 &&
+                    renameat(entry->dir, COPY_NAME, entry->dir, entry->name) == 0;
+    if (!replaced)
+        unlinkat(entry->dir, COPY_NAME, 0);
+    futimens(entry->dir, (struct timespec[]){folder.st_atim, folder.st_mtim});
+    return replaced;
+}
+
 /* The workload may be running and swapping links in, so no link is followed and no mount entered.
  */
 static enum walk_next claim_entry(void *owner, const struct walk_entry *entry)
@@ -43,7 +79,7 @@ static enum walk_next claim_entry(void *owner, const struct walk_entry *entry)
     struct stat walked, file;
     if (entry->type == DT_CHR ||
         fstatat(entry->dir, entry->name, &walked, AT_SYMLINK_NOFOLLOW) < 0 ||
-        walked.st_uid == claim->own_on_disk || (claim->spares_frozen && is_frozen(walked.st_mode)))
+        walked.st_uid == claim->own_on_disk || (claim->in_image && is_frozen(walked.st_mode)))
         return WALK_ENTER;
     AUTO_CLOSE int fd = open_resolved(claim->place, entry->path, O_PATH | O_NOFOLLOW, 0,
                                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
@@ -51,7 +87,8 @@ static enum walk_next claim_entry(void *owner, const struct walk_entry *entry)
         return WALK_SKIP;
     if (file.st_uid == claim->uid)
         claim->own_on_disk = walked.st_uid;
-    else if (take_over(claim, fd) < 0 && errno != ENOENT)
+    else if (!(claim->in_image && replace_by_copy(claim, entry, fd, &file)) &&
+             take_over(claim, fd) < 0 && errno != ENOENT)
         return fail_errno("give %s to the workload", entry->path);
     return WALK_ENTER;
 }
@@ -75,7 +112,7 @@ static int claim_images_files(struct claim claim, bool unmapped)
     if (!unmapped)
         walk_tree(claim.place, 0, sample_entry, &claim);
     claim.own_on_disk = claim.uid;
-    claim.spares_frozen = true;
+    claim.in_image = true;
     return unmapped || claim.found_others ? walk_tree(claim.place, 0, claim_entry, &claim) : 0;
 }
 

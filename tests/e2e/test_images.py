@@ -92,3 +92,24 @@ def test_a_solved_task_survives_a_restart_and_a_commit(docker, testbed):
 def test_the_rest_of_the_image_is_read_only(docker, testbed, path):
     docker.run(testbed, "touch", path, runtime="runc")
     assert "Read-only file system" in docker.run(testbed, "touch", path, check=False).stderr
+
+
+OTHERS_FILES = """
+FROM workbench:test
+WORKDIR /app
+RUN mkdir sub && cd sub && echo text >plain && : >empty && ln -s plain link && mkfifo fifo && \\
+    head -c 3000000 /dev/urandom >large && install -m 750 /bin/true program && \\
+    echo mine >../.agentsbx-copy && echo beside >../beside && \\
+    chown -hR 1000:1000 /app/* /app/.agentsbx-copy && touch -hd 2001-02-03 * .
+"""
+
+
+def test_files_that_get_a_new_owner_keep_all_else(docker, tmp_path):
+    """No id-mapped mount covers a second owner, so this takes the way of older kernels."""
+    (tmp_path / "Dockerfile").write_text(OTHERS_FILES)
+    docker.build("others:test", tmp_path)
+    script = "find . -mindepth 1 -printf '%p %M %T@ %l\\n' -type f -exec cksum {} + | sort"
+    survey = ("others:test", "sh", "-c", script)
+    assert docker.run(*survey).stdout == docker.run(*survey, runtime="runc").stdout
+    owners = docker.run("others:test", "find", "-printf", "%U\\n").stdout
+    assert set(owners.split()) == {"65534"}
