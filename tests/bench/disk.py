@@ -22,6 +22,7 @@ LIMIT_MB = 50
 OVERSHOOT_ROUNDS = 3
 START_ROUNDS = 15
 IMAGE_FILES = 50_000
+REOWNED_FILES = 10_000
 SHARED_FILES = 100_000
 FILES_PER_FOLDER = 100
 
@@ -110,6 +111,15 @@ def fill(folder: Path, files: int) -> Path:
     return folder
 
 
+def of_another_user(image: Path) -> Path:
+    """An id-mapped mount stands only for the folder's owner. Another's files are copied up to get
+    a new owner, as all files are on a kernel that cannot id-map the root."""
+    for path in image.glob("app/*/*"):
+        path.write_bytes(bytes(4096))
+        os.chown(path, 1000, 1000)
+    return image
+
+
 def overshoot_mb(lab: Lab, image: Path, shared: Path, writer: str, pause: int) -> float:
     out = shared / "out"
     out.mkdir()
@@ -124,9 +134,10 @@ def overshoot_mb(lab: Lab, image: Path, shared: Path, writer: str, pause: int) -
 def added_ms(lab: Lab, cases: dict[str, tuple[Path, Path | None]]) -> dict[str, float]:
     """The median time of each case, less that of the first."""
     times: dict[str, list[float]] = {title: [] for title in cases}
+    can_write = ("sh", "-c", "test ! -e 0/0 || test -w 0/0")
     for _ in range(START_ROUNDS):
         for title in random.sample(list(cases), len(cases)):
-            times[title].append(lab.run(*cases[title], "true")[1])
+            times[title].append(lab.run(*cases[title], *can_write)[1])
     medians = [statistics.median(each) for each in times.values()]
     return {title: median - medians[0] for title, median in zip(cases, medians, strict=True)}
 
@@ -149,12 +160,14 @@ def main() -> None:
     with new_filesystem() as folder:
         lab = Lab(folder)
         empty, full = lab.image("empty", 0), lab.image("full", IMAGE_FILES)
+        foreign = of_another_user(lab.image("foreign", REOWNED_FILES))
         small, large = fill(lab.folder / "small", 10), fill(lab.folder / "large", SHARED_FILES)
         cases: dict[str, tuple[Path, Path | None]] = {
             "": (empty, None),
             "Shared folder of 10 files": (empty, small),
             f"Shared folder of {SHARED_FILES:,} files (goal 100)": (empty, large),
-            f"Image folder of {IMAGE_FILES:,} files (goal 20)": (full, None),
+            f"Image folder of {IMAGE_FILES:,} files (goal 10)": (full, None),
+            f"New owner for {REOWNED_FILES:,} files (goal 1000)": (foreign, None),
         }
         print(f"{'Added to a run':<44}{'ms':>8}")
         for title, added in list(added_ms(lab, cases).items())[1:]:
