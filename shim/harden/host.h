@@ -28,11 +28,10 @@ struct folder_facts {
     strings sockets;
     strings key_folders; /* those with one of the names asked about */
     strings closed;      /* folders that could not be searched, though their owner can open them */
-};
 
-struct writable_facts {
-    strings privileged;   /* relative to the folder */
-    strings repositories; /* the folders that git might take for one */
+    /* Only for a folder that will be writable. */
+    strings privileged;
+    strings repositories; /* the folders that git might take for one, by their whole paths */
 };
 
 /* A file or folder from which the host's git takes settings or programs, or a link to one. */
@@ -62,8 +61,8 @@ struct host {
     mode_t (*entry_type)(const char *path); /* follows no final link; 0 if it is missing */
     /* Where a file really lies, seen through bind mounts; then the same for each mount below it. */
     int (*origins)(const struct file_facts *file, bool below, strings *out);
-    int (*search)(const char *folder, const char *const *key_folders, struct folder_facts *out);
-    int (*search_writable)(const char *folder, struct writable_facts *out);
+    int (*search)(const char *folder, const char *const *key_folders, bool writable,
+                  struct folder_facts *out);
     git_paths (*git_inputs)(strings shares, strings repositories, size_t most);
     const char *(*read)(const char *path); /* a small regular file, or NULL */
     /* Tries a file, or a folder's files down to `depth`. What cannot be read passes the test. */

@@ -107,8 +107,8 @@ static int keep_tmpfs(struct hardened *plan, struct mount mount)
     return 0;
 }
 
-static int guard_share(struct hardened *plan, struct mount_index *kept, const struct mount *mount,
-                       const struct source *source)
+static void guard_share(struct hardened *plan, struct mount_index *kept, const struct mount *mount,
+                        const struct source *source)
 {
     EACH(socket, source->sockets) {
         const char *path = path_from(mount->destination, *socket);
@@ -117,21 +117,17 @@ static int guard_share(struct hardened *plan, struct mount_index *kept, const st
                "it would be a way out");
     }
     if (mount_is_readonly(mount) || source->kind == SOURCE_ENGINE)
-        return 0;
+        return;
     strings_add(&plan->disk_places, mount->destination);
-    struct writable_facts contents = {0};
     if (!S_ISDIR(source->file.mode))
-        return 0;
-    if (plan->request.host->search_writable(mount->source, &contents) < 0)
-        return fail_within("the mount on %s", mount->destination);
+        return;
     if (source->kind != SOURCE_POD && source->kind != SOURCE_VOLUME) {
         *LIST_ADD(&plan->swept) =
             (struct shared_folder){mount->source, mount->destination, mount->device, mount->inode};
-        strings_extend(&plan->repositories, contents.repositories);
+        strings_extend(&plan->repositories, source->repositories);
         pin_protected(plan, kept, mount);
     }
-    pin_privileged(plan, kept, mount, contents.privileged);
-    return 0;
+    pin_privileged(plan, kept, mount, source->privileged);
 }
 
 static const char *source_named(const struct hardened *plan, const struct mount *mount,
@@ -194,8 +190,7 @@ static int keep_bind(struct hardened *plan, struct mount_index *kept, struct mou
     if (source.kind != SOURCE_ENGINE)
         lend_owner(plan, &mount, &source.file);
     *LIST_ADD(&plan->spec.mounts) = mount;
-    if (guard_share(plan, kept, &mount, &source) < 0)
-        return -1;
+    guard_share(plan, kept, &mount, &source);
     hide_key_folders(plan, kept, &mount, source.hidden);
     return 0;
 }

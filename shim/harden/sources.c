@@ -159,9 +159,10 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
     /* The host's own programs are many, and hold neither sockets nor keys. */
     static const char *const unsearched[] = {"/usr/bin",   "/usr/include", "/usr/lib",
                                              "/usr/lib64", "/usr/share",   NULL};
+    bool writable = !mount_is_readonly(mount);
+    bool untrusted = source->kind == SOURCE_HOST || source->kind == SOURCE_VOLUME;
     if (!S_ISDIR(source->file.mode) ||
-        (source->kind != SOURCE_HOST && source->kind != SOURCE_VOLUME) ||
-        path_within_any(source->file.path, unsearched))
+        (!writable && (!untrusted || path_within_any(source->file.path, unsearched))))
         return 0;
     const struct host *host = plan->request.host;
     if (is_closed(host, &source->file))
@@ -171,11 +172,13 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
     /* A venv made in a home or a project brings that along, so its top is still looked at. */
     if (mount->installation)
         contents.key_folders = key_folders_at_top(host, source->file.path);
-    else if (host->search(source->file.path, key_folders, &contents) < 0)
+    else if (host->search(source->file.path, key_folders, writable, &contents) < 0)
         return fail_within("the mount on %s", mount->destination);
     if (source->kind == SOURCE_HOST)
         source->hidden = choose_hidden(plan, source->file.path, &contents);
-    source->sockets = contents.sockets;
+    source->sockets = untrusted ? contents.sockets : (strings){0};
+    source->privileged = contents.privileged;
+    source->repositories = contents.repositories;
     return 0;
 }
 
@@ -223,7 +226,7 @@ int judge_source(struct hardened *plan, const struct mount *mount, struct source
         return fail_within("the mount on %s", mount->destination);
     out->kind = kind_of(plan, file->path);
     if (out->kind == SOURCE_ALLOWED)
-        return 0;
+        return judge_contents(plan, mount, out);
 
     if (!S_ISDIR(file->mode) && !S_ISREG(file->mode))
         return refuse(plan, mount, file->path,

@@ -15,6 +15,7 @@
 #include "host/contents.h"
 #include "host/origins.h"
 #include "host/pod.h"
+#include "host/privileged.h"
 #include "host/search.h"
 #include "host/top.h"
 #include "kernel/creds.h"
@@ -60,7 +61,7 @@ static int look(const char *path, struct file_facts *out)
     if (fd < 0 || describe(fd, out) < 0 || fstatfs(fd, &filesystem) < 0 ||
         !(out->path = fd_path(fd)))
         return fail_errno("%s", path);
-    out->is_privileged = search_is_privileged(out->path, out->mode);
+    out->is_privileged = file_is_privileged(out->path, out->mode);
     out->on_kernel_filesystem = is_kernel_filesystem((unsigned long)filesystem.f_type);
     for (size_t i = 0; i < COUNT_OF(indirect_filesystems); i++)
         out->on_indirect_filesystem |= (unsigned long)filesystem.f_type == indirect_filesystems[i];
@@ -205,7 +206,6 @@ const struct host *host_survey(const char *state_root)
         .entry_type = entry_type,
         .origins = origins_find,
         .search = search_folder,
-        .search_writable = search_writable,
         .git_inputs = search_git_inputs,
         .read = read_on_host,
         .any_file = contents_any_file,
@@ -237,15 +237,10 @@ static int look_or_assume(const char *path, struct file_facts *out)
     return 0;
 }
 
-static int search_if_there(const char *folder, const char *const *key_folders,
+static int search_if_there(const char *folder, const char *const *key_folders, bool writable,
                            struct folder_facts *out)
 {
-    return entry_type(folder) ? search_folder(folder, key_folders, out) : 0;
-}
-
-static int search_writable_if_there(const char *folder, struct writable_facts *out)
-{
-    return entry_type(folder) ? search_writable(folder, out) : 0;
+    return entry_type(folder) ? search_folder(folder, key_folders, writable, out) : 0;
 }
 
 static bool any_file_if_there(const char *path, size_t depth, file_test *test)
@@ -259,7 +254,6 @@ const struct host *host_survey_assuming_files(const char *state_root)
     *host = *host_survey(state_root);
     host->look = look_or_assume;
     host->search = search_if_there;
-    host->search_writable = search_writable_if_there;
     host->any_file = any_file_if_there;
     return host;
 }

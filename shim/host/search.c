@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/walk.h"
 #include "git/inputs.h"
+#include "host/privileged.h"
 
 enum {
     MAX_SOCKETS = 1024,
@@ -19,8 +19,10 @@ enum {
 };
 
 struct search {
+    const char *folder;
     const char *const *key_folders;
     uid_t user;
+    struct privileged_search *privileged; /* NULL if the folder will be read-only */
     struct folder_facts *found;
 };
 
@@ -55,65 +57,28 @@ static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
         strings_add(&found->closed, arena_text(entry->path));
     if (found->sockets.count > MAX_SOCKETS)
         return fail("it holds more than the limit of %d sockets in use", MAX_SOCKETS);
-    return WALK_ENTER;
+    if (!search->privileged)
+        return WALK_ENTER;
+    if (git_marks_repository(entry->name) && entry->path_size < PATH_MAX)
+        strings_add(&found->repositories, path_parent(path_from(search->folder, entry->path)));
+    return privileged_look_at(search->privileged, entry) < 0 ? WALK_FAIL : WALK_ENTER;
 }
 
-static int walk_folder(const char *folder,
-                       enum walk_next (*visit)(void *owner, const struct walk_entry *), void *owner)
+int search_folder(const char *folder, const char *const *key_folders, bool writable,
+                  struct folder_facts *out)
 {
     AUTO_CLOSE int top =
         open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
     if (top < 0)
         return fail_errno("open %s", folder);
+    struct search search = {folder, key_folders, geteuid(),
+                            writable ? privileged_begin(folder) : NULL, out};
     /* Without root, what this user may not read the workload may not either. */
-    return walk_tree(top, WALK_CROSS_MOUNTS | (geteuid() ? WALK_SKIP_FORBIDDEN : 0), visit, owner);
-}
-
-int search_folder(const char *folder, const char *const *key_folders, struct folder_facts *out)
-{
-    return walk_folder(folder, note_entry, &(struct search){key_folders, geteuid(), out});
-}
-
-bool search_is_privileged(const char *path, mode_t mode)
-{
-    return S_ISREG(mode) && (mode & (S_ISUID | S_ISGID) ||
-                             (mode & 0111 && lgetxattr(path, "security.capability", NULL, 0) > 0));
-}
-
-struct writable_search {
-    const char *folder;
-    struct writable_facts *found;
-};
-
-static bool is_privileged(const char *folder, const struct walk_entry *entry)
-{
-    struct statx file;
-    if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC,
-              STATX_TYPE | STATX_MODE, &file) < 0 ||
-        !(file.stx_mode & (S_ISUID | S_ISGID | 0111)))
-        return false;
-    struct arena_mark mark = arena_mark();
-    bool privileged = search_is_privileged(path_from(folder, entry->path), file.stx_mode);
-    arena_release(mark);
-    return privileged;
-}
-
-static enum walk_next note_writable(void *owner, const struct walk_entry *entry)
-{
-    struct writable_search *search = owner;
-    struct writable_facts *found = search->found;
-    if (git_marks_repository(entry->name))
-        strings_add(&found->repositories, path_parent(path_from(search->folder, entry->path)));
-    if (entry->type == DT_REG && is_privileged(search->folder, entry))
-        strings_add(&found->privileged, arena_text(entry->path));
-    if (found->privileged.count > MAX_PRIVILEGED)
+    unsigned flags = WALK_CROSS_MOUNTS | (geteuid() ? WALK_SKIP_FORBIDDEN : 0);
+    int result = walk_tree(top, flags, note_entry, &search);
+    if (writable && (out->privileged = privileged_end(search.privileged)).count > MAX_PRIVILEGED)
         return fail("it holds more than the limit of %d setuid and setgid files", MAX_PRIVILEGED);
-    return WALK_ENTER;
-}
-
-int search_writable(const char *folder, struct writable_facts *out)
-{
-    return walk_folder(folder, note_writable, &(struct writable_search){folder, out});
+    return result;
 }
 
 struct collector {

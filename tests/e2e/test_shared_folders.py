@@ -298,6 +298,13 @@ def test_a_privileged_file_is_not_rewritten_through_mmap(docker, folder, runtime
     assert files[0].stat().st_mode & stat.S_ISUID
 
 
+def test_setuid_files_are_found_among_many(docker, folder):
+    for number in range(6000):
+        make_privileged(folder / f"{number % 3}/{number}", 0o644 if number % 100 else 0o4755)
+    code = "import glob, os; print(sum(not os.access(p, os.W_OK) for p in glob.glob('*/*')))"
+    assert docker.run(*python(folder, code)).stdout == "60\n"
+
+
 @BOTH
 def test_a_setuid_file_that_comes_later_loses_its_bit_when_rewritten(docker, folder, runtime):
     id = docker.start(*python(folder, "import time; time.sleep(600)"), runtime=runtime)

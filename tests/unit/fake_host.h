@@ -101,22 +101,16 @@ static inline int fake_origins(const struct file_facts *file, bool below, string
     return 0;
 }
 
-static inline int fake_search(const char *folder, const char *const *key_folders,
+static inline int fake_search(const char *folder, const char *const *key_folders, bool writable,
                               struct folder_facts *out)
 {
+    (void)writable;
     if (text_ends_with(folder, "/live"))
         out->sockets = STRINGS("run/agent.sock");
     if ((TEXT_IS_ONE_OF(folder, "/home/user", FAKE_SUB_PATHS "/home") ||
          text_ends_with(folder, "/keys/_data")) &&
         text_among(".ssh", key_folders))
         out->key_folders = STRINGS(".ssh");
-    return 0;
-}
-
-static inline int fake_search_writable(const char *folder, struct writable_facts *out)
-{
-    if (text_ends_with(folder, "/privileged"))
-        out->privileged = STRINGS("bin/su");
     return 0;
 }
 
@@ -224,7 +218,6 @@ static inline const struct host *fake_host(void)
         .entry_type = fake_entry_type,
         .origins = fake_origins,
         .search = fake_search,
-        .search_writable = fake_search_writable,
         .git_inputs = fake_git_inputs,
         .read = fake_read,
         .any_file = fake_any_file,
