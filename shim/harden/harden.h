@@ -72,7 +72,8 @@ struct hardened {
 
     /* The workload's network namespace is apart from the one that the engine sees and wires. */
     bool sealed;
-    const char *pod_network; /* a sealed one to share, or NULL */
+    bool closes_outside_sockets; /* even those that the host makes in a share after the start */
+    const char *pod_network;     /* a sealed one to share, or NULL */
     struct egress_plan {
         bool wanted, from_host;
         const char *resolv_conf, *hosts; /* the host's paths of these files, or NULL */

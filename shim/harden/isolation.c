@@ -31,6 +31,10 @@ static void seal_network(struct hardened *plan, const char *pod_path)
     if (plan->caller.engine == ENGINE_SANDBOX) {
         /* With no engine to wire a namespace, one is enough. */
         *network = (struct namespace){true, NULL};
+        /* Under an engine this would also hide each exec's processes and sockets from the others.
+         * An entry of mounts.allow may be a socket. */
+        plan->closes_outside_sockets =
+            !plan->request.policy->mounts.allow.count && !plan->request.policy->delegate.path;
         return;
     }
     CHANGE(plan, "linux.namespaces.network",

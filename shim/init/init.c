@@ -256,6 +256,7 @@ void init_main(struct init_setup *setup)
                      .filter = setup->filter,
                      .labels = init.labels,
                      .new_keyring = setup->new_keyring,
+                     .closes_outside_sockets = plan->closes_outside_sockets,
                      .proc = init.proc,
                      .users = setup->users,
                      .network = plan->sealed ? init.ready[READY_NETWORK] : -1},

@@ -13,6 +13,7 @@
 #include "base/process.h"
 #include "init/sync.h"
 #include "kernel/creds.h"
+#include "kernel/landlock.h"
 #include "kernel/namespaces.h"
 
 /* Shared with the parent. The workload cannot write here: execve unmaps it first. */
@@ -154,7 +155,10 @@ static int drop_privileges_and_filter(const struct child *child)
     /* Without no_new_privs, which only `unconfined` allows, loading takes the privileges. */
     if (!child->process->no_new_privileges)
         return load_filter(child) < 0 ? -1 : creds_assume(child->process);
-    return creds_assume(child->process) < 0 ? -1 : load_filter(child);
+    if (creds_assume(child->process) < 0 ||
+        (child->workload->closes_outside_sockets && landlock_close_outside_sockets() < 0))
+        return -1;
+    return load_filter(child);
 }
 
 /* A plain read, as the filter is in force and no workload can do without that call. */

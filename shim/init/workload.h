@@ -10,7 +10,7 @@ struct workload {
     const struct launch_process *run;
     const struct filter *filter;
     struct labels labels;
-    bool new_keyring;
+    bool new_keyring, closes_outside_sockets;
     int proc;    /* the host's */
     int network; /* the sealed namespace, or -1 to stay */
     int users;   /* the user namespace that gives it its own allowances, or -1 */

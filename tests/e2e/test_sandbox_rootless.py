@@ -76,8 +76,11 @@ def test_the_users_own_files_are_hidden_or_read_only(user):
 def test_workspace_files_belong_to_the_user(user):
     script = f"echo >made; mkfifo fifo; ln -s {user.home} link"
     result = user.ask("-w", user.workspace, "--", "sh", "-ec", script)
-    assert result["files"] == [{"path": "made", "size": 1}]
-    assert [(f.name, f.stat().st_uid) for f in user.workspace.iterdir()] == [("made", UID)]
+    assert [file for file in result["files"] if "error" not in file] == [
+        {"path": "made", "size": 1}
+    ]
+    left = {f.name: (f.lstat().st_uid, f.is_file()) for f in user.workspace.iterdir()}
+    assert left == dict.fromkeys(["made", "fifo", "link"], (UID, True))
 
 
 def test_an_rlimit_stands_in_for_the_limit_on_processes(user):

@@ -1,5 +1,6 @@
 """Shared folders are usable as they are, and nothing dangerous is left in them."""
 
+import ctypes
 import os
 import resource
 import socket
@@ -194,6 +195,27 @@ def test_a_host_socket_in_the_folder_is_masked(docker, folder, runtime):
         kill(docker, id)
     assert (seen["connect"] == "ok") == (runtime == "runc")
     assert special(folder) == {"s"}
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_sandbox_cannot_reach_a_socket_that_the_host_makes_later(agentsbx, folder, allowed):
+    create_ruleset, ask_version, closes_sockets = 444, 1, 9
+    kernel_can = ctypes.CDLL(None).syscall(create_ruleset, 0, 0, ask_version) >= closes_sockets
+    agentsbx.policy.write({"mounts": {"allow": ["/srv/other"] * allowed}})
+    code = """
+import os, socket
+own = socket.socket(socket.AF_UNIX); own.bind("own"); own.listen()
+os.mkdir("d"); os.rename("own", "d/own")
+input()
+print(*(socket.socket(socket.AF_UNIX).connect_ex(name) == 0 for name in ["d/own", "hosts"]))
+"""
+    argv = agentsbx.argv("sandbox", "-w", folder, "--", "/usr/bin/python3", "-c", code)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(argv, **pipes) as client, socket.socket(socket.AF_UNIX) as server:
+        wait_until((folder / "d/own").exists)
+        server.bind(str(folder / "hosts"))
+        server.listen()
+        assert client.communicate("\n")[0] == f"True {allowed or not kernel_can}\n"
 
 
 def test_a_key_folder_is_refused(docker, agentsbx, make_bundle, folder):
