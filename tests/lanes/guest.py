@@ -52,6 +52,11 @@ def pack(job, binary, suite):
     (job / "bundle/config.json").write_text(json.dumps(cgroupfs_config()))
 
 
+def pack_benchmark_task(job, image):
+    shutil.copy(image / "image.tar", job / "python.tar")
+    shutil.copytree(REPO / "tests/images/testbed", job / "testbed")
+
+
 class Guest:
     def __init__(self, machine, job, binary, suite):
         self.results = job / "results"

@@ -7,22 +7,25 @@ from concurrent.futures import ThreadPoolExecutor
 import guarantees
 import pytest
 import tap
-from guest import Guest
+from guest import Guest, pack_benchmark_task
 from support import AGENTSBX, REPO, run
 
 KERNELS = {"debian12": "6.1.", "debian13": "6.12."}
 # Memory and CPU are the caller's; the rest is the policy's.
 LIMITS = {"memory.max": 64 << 20, "cpu.max": 0.5, "memory.swap.max": 0, "pids.max": 512}
 each_driver = pytest.mark.parametrize("driver", ["systemd", "cgroupfs"])
+# For what takes minutes under emulation.
+oldest_kernel = pytest.mark.parametrize("release", ["debian12"], indirect=True)
 
 
 @pytest.fixture(scope="module")
 def guests(request, artefacts, tmp_path_factory):
     """Both guests run at once, each on one core."""
-    *disks, oci = artefacts
+    *disks, oci, python = artefacts
     machines = dict(zip(KERNELS, disks, strict=True))
     jobs = {release: tmp_path_factory.mktemp(release) for release in machines}
     build = tmp_path_factory.mktemp("build")
+    pack_benchmark_task(jobs["debian12"], python)
 
     def boot(release):
         binary = AGENTSBX if release == "debian12" else os.environ.get("AGENTSBX_DEBIAN13")
@@ -134,6 +137,23 @@ def test_a_user_gets_a_scope_or_else_the_meter(guest, step, way):
     assert (result["limits_by"], result["reason"]) == (way, "oom"), result
     assert result["stdout"] == f"{32 << 20}\n50000 100000\n"
     assert guest.output("user-leftovers") == ""
+
+
+@oldest_kernel
+def test_a_task_is_patched_installed_tested_and_committed(guest, release):
+    for step in ("task-base", "task-image", "task"):
+        guest.output(step)
+    assert guest.output("task-solve") == (REPO / "tests/images/testbed/solved").read_text()
+    assert "Read-only file system" in guest.result("task-root").stderr
+
+
+@oldest_kernel
+def test_a_solved_task_is_copied_and_restarted(guest, release):
+    for step in ("task-copy-out", "task-copy-in", "task-restart"):
+        guest.output(step)
+    assert "A /testbed/NEWS" in guest.output("task-diff").splitlines()
+    assert (guest.results / "NEWS").read_text() == "The mean keeps its fraction.\n"
+    assert guest.output("task-carry-on") == "Keep the fraction\n?? src/input.txt\n"
 
 
 def test_the_oci_program_that_needs_every_capability(guest):
