@@ -181,16 +181,6 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
     return charge(entry);
 }
 
-uint64_t account_charge(const struct account *account, const struct stat *file)
-{
-    const struct entry *entry = find(account, key_of(file->st_dev, file->st_ino));
-    if (!entry)
-        return 0;
-    struct entry now = *entry;
-    resize(&now, size_of((uint64_t)file->st_blocks));
-    return charge(&now);
-}
-
 void account_keep(struct account *account, dev_t device, ino_t inode)
 {
     struct entry *entry = find(account, key_of(device, inode));

@@ -56,8 +56,6 @@ struct account {
 
 /* Returns what the file counts for. */
 uint64_t account_note(struct account *account, const struct statx *file, unsigned evidence);
-/* What it counted for when last noted, or less if it has shrunk. */
-uint64_t account_charge(const struct account *account, const struct stat *file);
 /* For a file that is known to exist but cannot be examined. */
 void account_keep(struct account *account, dev_t device, ino_t inode);
 void account_begin_census(struct account *account, uint64_t now_ns);

@@ -226,6 +226,11 @@ static int note_held(struct census *census, int dir, const char *link, bool can_
         return 0;
     bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
                   (mode.st_mode & S_IWUSR);
+    /* Nothing is reported of a file that is written only through a mapping. */
+    if (writes && file.stx_nlink && file.stx_size > census->setup.limit / LARGE_FILES_MAX) {
+        AUTO_CLOSE int fd = openat(dir, link, O_PATH | O_CLOEXEC);
+        large_files_add(&census->large, fd);
+    }
     census->saw_open_holes |= writes && file.stx_size > file.stx_blocks * 512;
     note(census, &file, writes ? ACCOUNT_WRITTEN : 0);
     return 0;
@@ -293,7 +298,7 @@ static enum walk_next visit_thread(void *owner, const struct walk_entry *entry)
     return WALK_SKIP;
 }
 
-static void scan_processes(struct census *census)
+void census_scan_processes(struct census *census)
 {
     struct arena_mark mark = arena_mark();
     strings folders = census->setup.processes(census->setup.owner);
@@ -321,6 +326,6 @@ int census_take(struct census *census)
         result = walk_layer(census);
     /* Last, so that a write still under way when its file was found is not taken for another's. */
     if (result == 0)
-        scan_processes(census);
+        census_scan_processes(census);
     return is_over(census) ? 0 : result;
 }

@@ -3,6 +3,7 @@
 
 #include "shared/account.h"
 #include "shared/disk_meter.h"
+#include "shared/large_files.h"
 #include "shared/witness.h"
 
 struct place {
@@ -29,6 +30,7 @@ struct census {
     int group; /* reports writes through the places' mounts; -1 if it cannot */
     struct witness witness;
     struct account account;
+    struct large_files large;
     /* There is a place that it cannot look into: descriptors in transit on a socket or, without
      * root, a closed folder. */
     bool saw_hiding_place;
@@ -44,6 +46,8 @@ struct place *census_add_place(struct census *census, int fd, struct statx *top)
 bool census_report_opens(const struct census *census, bool wanted);
 /* The evidence that comes from where a file lies. */
 unsigned census_evidence(const struct census *census, const struct statx *file);
+/* Notes the files that its processes have open or mapped. */
+void census_scan_processes(struct census *census);
 /* Notes all that it finds in the account. It may stop early once the limit is certainly passed. */
 int census_take(struct census *census);
 

@@ -23,7 +23,6 @@
 #include "shared/alarm.h"
 #include "shared/census.h"
 #include "shared/inode.h"
-#include "shared/large_files.h"
 
 enum {
     METER_BYTES = 1, /* from the thread */
@@ -40,6 +39,7 @@ enum {
     ROUTINE_CENSUS_MS = 500,
     ROUTINE_REST = 50, /* times its own length between routine censuses */
     URGENT_REST = 20,  /* the same for urgent ones, once they have used up their allowance */
+    RECOUNT_REST = 10,
     URGENT_ALLOWANCE_MS = 500,
     BURST_MS = 2, /* a routine census works this long and then rests */
     BURST_REST_MS = 30,
@@ -50,7 +50,6 @@ enum {
 
 struct meter {
     struct census census; /* first, so that its `pause` can find the meter */
-    struct large_files large;
     int channel, alarm;
     uint64_t idle_looks, looks_before_sleep;
     bool lost_events;
@@ -123,7 +122,7 @@ static void take_event(struct meter *meter, const struct fanotify_event_metadata
     if (bytes > meter->census.setup.limit)
         meter->passed = bytes;
     if (bytes > meter->census.setup.limit / LARGE_FILES_MAX && file.stx_nlink)
-        large_files_add(&meter->large, fd);
+        large_files_add(&meter->census.large, fd);
 }
 
 static void take_events(struct meter *meter)
@@ -184,15 +183,17 @@ static void take_message(struct meter *meter)
 
 static void recount_large_files(struct meter *meter)
 {
-    const struct census *census = &meter->census;
+    struct census *census = &meter->census;
     uint64_t began = clock_monotonic_ms();
-    if (census->account.total <= census->setup.limit || began < meter->recount_after_ms)
+    if (at_most_added(meter) <= census->setup.limit || began < meter->recount_after_ms)
         return;
-    uint64_t bytes = large_files_recount(&meter->large, census->setup.root, &census->account);
+    meter->recount_after_ms = UINT64_MAX; /* the scan pauses, which leads here */
+    census_scan_processes(census);
+    uint64_t bytes = large_files_recount(&census->large, census->setup.root, &census->account);
     if (bytes > census->setup.limit)
         meter->passed = bytes;
     uint64_t ended = clock_monotonic_ms();
-    meter->recount_after_ms = ended + 2 * (ended - began);
+    meter->recount_after_ms = ended + RECOUNT_REST * (ended - began);
 }
 
 /* Waits that long at most, and brings the cheap sources up to date. */
@@ -207,8 +208,8 @@ static void look(struct meter *meter, uint64_t wait_ms)
         take_message(meter);
     witness_update(&meter->census.witness); /* before its queue fills */
     take_events(meter);
-    recount_large_files(meter);
     sample_filesystems(meter);
+    recount_large_files(meter);
     if (sources[1].revents)
         meter->batch_until_ms = clock_monotonic_ms() + safe_wait_ms(meter, LONGEST_BATCH_MS);
 }
@@ -300,7 +301,8 @@ static uint64_t census_due_in_ms(const struct meter *meter)
     if (!may_be_over(meter))
         rest = clamp(rest * ROUTINE_REST, ROUTINE_CENSUS_MS, UINT64_MAX);
     /* A sandbox that stays near its limit must not keep a core busy outside its cgroup. */
-    uint64_t due_ms = excess(meter->booked_until_ms, (uint64_t)URGENT_REST * URGENT_ALLOWANCE_MS);
+    uint64_t due_ms = excess(meter->booked_until_ms,
+                             URGENT_REST * (URGENT_ALLOWANCE_MS + 2 * meter->census_took_ms));
     raise_to(&due_ms, meter->census_ended_ms + rest + 1);
     return excess(due_ms, clock_monotonic_ms());
 }

@@ -1,6 +1,7 @@
 #include "shared/large_files.h"
 
 #include <string.h>
+#include <sys/sysmacros.h>
 
 #include "base/arena.h"
 #include "base/fd.h"
@@ -23,7 +24,7 @@ void large_files_add(struct large_files *files, int fd)
     arena_release(mark);
 }
 
-uint64_t large_files_recount(struct large_files *files, int root, const struct account *account)
+uint64_t large_files_recount(struct large_files *files, int root, struct account *account)
 {
     AUTO_BUFFER struct buffer paths = files->paths;
     struct table counted = {0}; /* one file can have several paths */
@@ -32,13 +33,15 @@ uint64_t large_files_recount(struct large_files *files, int root, const struct a
     files->paths = (struct buffer){0};
     for (size_t at = 0; at < paths.size; at += strlen(paths.data + at) + 1) {
         AUTO_CLOSE int fd = open_in_root(root, paths.data + at, O_PATH | O_NOFOLLOW);
-        struct stat status;
-        if (fd < 0 || fstat(fd, &status) < 0)
+        struct statx file;
+        if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, ACCOUNT_STATX_MASK, &file) < 0 ||
+            !S_ISREG(file.stx_mode))
             continue;
         add_path(files, paths.data + at);
-        uint64_t key = table_key_of_inode(&status);
+        uint64_t key = table_key(makedev(file.stx_dev_major, file.stx_dev_minor), &file.stx_ino,
+                                 sizeof file.stx_ino);
         if (!table_find(&counted, key))
-            total += account_charge(account, &status);
+            total += account_note(account, &file, 0);
         table_add(&counted, key);
     }
     table_free(&counted);

@@ -13,5 +13,5 @@ struct large_files {
 };
 
 void large_files_add(struct large_files *files, int fd);
-/* What those that are still there count for. The others are forgotten. */
-uint64_t large_files_recount(struct large_files *files, int root, const struct account *account);
+/* Notes those that are still there, and returns what they count for. The others are forgotten. */
+uint64_t large_files_recount(struct large_files *files, int root, struct account *account);
