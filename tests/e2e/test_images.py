@@ -113,3 +113,8 @@ def test_files_that_get_a_new_owner_keep_all_else(docker, tmp_path):
     assert docker.run(*survey).stdout == docker.run(*survey, runtime="runc").stdout
     owners = docker.run("others:test", "find", "-printf", "%U\\n").stdout
     assert set(owners.split()) == {"65534"}
+
+
+def test_a_failed_write_names_the_home_among_the_writable_places(docker, testbed):
+    line = docker.run(testbed, "touch", "/etc/x", check=False).stderr.splitlines()[-1]
+    assert {"/root", "/testbed", "/tmp"} <= set(line.partition("can write to ")[2].split(", "))
