@@ -81,6 +81,11 @@ int mount_map_ids(int tree, int user_namespace, bool recursive)
     return set_attributes(tree, recursive, mapped) < 0 ? fail_errno("map the ids") : 0;
 }
 
+static bool may_stay_unmapped(const struct mount *mount, const struct mount_source *source)
+{
+    return !source->must_map && mount->idmap_optional && namespace_is_not_offered();
+}
+
 int mount_configure(int tree, const struct mount *mount, struct mount_source *source)
 {
     if (mount_set_flags(tree, mount->tree_flags, true) < 0 ||
@@ -91,7 +96,7 @@ int mount_configure(int tree, const struct mount *mount, struct mount_source *so
     bool recursive = source->must_map ? mount->recursive : mount->idmap_tree;
     if (mount_map_ids(tree, source->idmap, recursive) == 0)
         return 0;
-    if (source->must_map || !mount->idmap_optional)
+    if (!may_stay_unmapped(mount, source))
         return -1;
     /* One mount below that cannot be mapped fails them all. */
     source->unmapped = !recursive || mount_map_ids(tree, source->idmap, false) < 0;
@@ -117,7 +122,7 @@ static int open_mapping(const struct spec *spec, const struct mount *mount,
         out->idmap = namespace_for_maps(mount->maps.uids.count ? &mount->maps : &spec->maps,
                                         spec->own_uids.owner);
     out->unmapped = out->idmap < 0;
-    return out->unmapped && (out->must_map || !mount->idmap_optional) ? -1 : 0;
+    return out->unmapped && !may_stay_unmapped(mount, out) ? -1 : 0;
 }
 
 /* A mount is mapped only once, so this cannot be a copy of the sandbox's root, which may be. */

@@ -164,6 +164,13 @@ int namespace_for_own_uids(const struct own_uids *own, struct id_maps shown)
     return namespace_for_maps(&maps, own->owner);
 }
 
+bool namespace_is_not_offered(void)
+{
+    /* ENOSPC is the answer where user.max_user_namespaces is 0. */
+    return errno == EINVAL || errno == EPERM || errno == EACCES || errno == ENOSPC ||
+           errno == EOPNOTSUPP;
+}
+
 void namespace_ration_allowances(int proc)
 {
     enum {

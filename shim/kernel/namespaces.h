@@ -25,6 +25,9 @@ int namespace_for_maps(const struct id_maps *maps, uid_t owner);
 /* Likewise, for the workload to join or, with the ids that a mount is to show it, for that mount.
  */
 int namespace_for_own_uids(const struct own_uids *own, struct id_maps shown);
+/* After a failure to make or use one: whether this host does not offer that, as against a mishap.
+ */
+bool namespace_is_not_offered(void);
 
 /* These act on the caller's own namespaces. */
 int namespace_raise_loopback(void);

@@ -149,7 +149,7 @@ static int open_sources(struct creation *making)
     struct hardened *plan = making->plan;
     struct sandbox *sandbox = &making->supervisor.sandbox;
     int result = rootfs_open_sources(&making->rootfs);
-    if (result < 0 && plan->spec.own_uids.map.count) {
+    if (result < 0 && plan->spec.own_uids.map.count && namespace_is_not_offered()) {
         rootfs_close(&making->rootfs);
         if (harden_share_host_uids(plan, arena_text(error_text())) < 0)
             return -1;
@@ -174,7 +174,9 @@ static int open_user_namespace(struct creation *making)
     if (!spec->own_uids.owner || spec->namespaces[NS_USER].wanted)
         return 0;
     int users = namespace_for_own_uids(&spec->own_uids, (struct id_maps){0});
-    if (users >= 0 && (making->supervisor.sandbox.users = fcntl(users, F_DUPFD_CLOEXEC, 3)) < 0)
+    if (users < 0)
+        return namespace_is_not_offered() ? 0 : -1;
+    if ((making->supervisor.sandbox.users = fcntl(users, F_DUPFD_CLOEXEC, 3)) < 0)
         return fail_errno("keep the user namespace");
     return 0;
 }

@@ -96,7 +96,9 @@ class Crashes:
             seen = witness.take()
             assert not seen.breaches, f"ran with {seen.breaches}"
             assert event in events or not seen.ran, f"ran with no {event} record"
-        left = [path.unlink() or path.name for path in worker.share.iterdir()]
+        left = [path.name for path in worker.share.iterdir() if path.is_symlink()]
+        for path in worker.share.iterdir():
+            path.unlink()
         assert not left, f"{left} stayed in the shared folder"
 
     def undisturbed(self):

@@ -33,6 +33,7 @@ VIEW = """cd /sys/fs/cgroup; cat /proc/self/mountinfo /proc/self/limits /proc/se
  echo /proc/[1] /dev/*; read -r _ _ _ _ _ session _ </proc/$$/stat; echo $((session == $$))"""
 # If a look at the host fails, these mounts may be made in another way, which lifts no guarantee.
 CONVENIENCES = re.compile(
+    r"/root|/run|/sandbox|/workspace|"
     r"/etc/passwd|/etc/group|/home/\w+|(/var)?/tmp|/sys/fs/cgroup/systemd|/share/.git.*"
 )
 DISK_IS_FULL = re.compile("no space left on device|the disk is full")

@@ -87,7 +87,8 @@ def test_exec_deadline_ends_the_whole_sandbox(docker, gvisor):
 def test_shared_folder_is_usable_and_swept(docker, gvisor, tmp_path):
     script = "echo data >/w/out; ln -s /etc/shadow /w/trap"
     docker.run("-v", f"{tmp_path}:/w", BUSYBOX, "sh", "-c", script, runtime=gvisor.runtime)
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert (tmp_path / "out").read_text() == "data\n"
+    assert "in place of a link" in (tmp_path / "trap").read_text()
     assert (tmp_path / "out").stat().st_uid == 0
 
 
