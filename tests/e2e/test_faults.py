@@ -10,6 +10,7 @@ import itertools
 import os
 import random
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -69,17 +70,23 @@ class Launches:
     def __init__(self, worker, listener, extras):
         self.worker = worker
         self.witness = Witness(worker.bundle, listener)
-        (worker.share / ".git/hooks").mkdir(parents=True)
-        (worker.share / ".git/config").touch()
+        self.make_repository()
         worker.configure(*self.witness.args(more=VIEW), extras=extras)
         assert worker.lifecycle() == 0
         self.expected = comparable(self.witness.take().more)
         worker.new_records()
 
+    def make_repository(self):
+        """Afresh each time, as a sweep that cannot look at git's files sets them aside."""
+        shutil.rmtree(self.worker.share / ".git", ignore_errors=True)
+        (self.worker.share / ".git/hooks").mkdir(parents=True)
+        (self.worker.share / ".git/config").touch()
+
     def attempt(self, through=None):
         """Goes as far as an engine would; returns whether `create` succeeded."""
         worker, through = self.worker, through or {}
         self.witness.take()
+        self.make_repository()
         created = worker.call("create", through=through.get("create", ())) == 0
         if created and worker.call("start", through=through.get("start", ())) == 0:
             worker.wait(worker.init_pid())
