@@ -1,6 +1,7 @@
 /* exec. The supervisor hardens and starts the process; this command stands in for it. */
 #include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -94,19 +95,55 @@ static int request_exec(const struct state *state, struct exec_flags *flags)
 }
 
 /* The engine waits for this pid and signals it, and reads the command's output to its end. */
-static _Noreturn void stand_in(int link)
+static _Noreturn void stand_in(int channel)
 {
+    struct message started;
     struct outcome outcome;
-    bool told = setsid() >= 0 && close_others(0, &link, 1) == 0 && attach_wait(link, &outcome) == 0;
+    bool told = setsid() >= 0 && close_others(0, &channel, 1) == 0 &&
+                channel_expect(channel, CONTROL_OK, &started) == 0 &&
+                attach_wait(started.fds[0], &outcome) == 0;
     _exit(told ? outcome.exit_code : 128 + SIGKILL);
 }
 
-/* This only orders the two exits, so a sandbox that has just ended is no failure. */
-static void announce_stand_in(const struct state *state, pid_t pid)
+/* The supervisor hears of it before the exec starts, since the exec can end the sandbox at once.
+ * That only orders the two exits, so a sandbox that has just ended is no failure here. */
+static pid_t fork_stand_in(const struct state *state, int *channel)
 {
+    int ends[2];
+    if (channel_pair(ends) < 0)
+        return -1;
+    AUTO_CLOSE int theirs = ends[1];
+    *channel = ends[0];
+    pid_t pid = fork();
+    if (pid == 0)
+        stand_in(theirs);
+    if (pid < 0)
+        return fail_errno("fork");
     AUTO_CLOSE int pidfd = process_open(pid);
     if (pidfd >= 0)
         (void)control_ask(state->dir, CONTROL_STAND_IN, NULL, 0, &pidfd, 1, NULL);
+    return pid;
+}
+
+static int report_refusal(void)
+{
+    return report_failure(text_after(error_text(), "exec: ") ? exit_code_for_failure(error_text())
+                                                             : 1);
+}
+
+static int exec_detached(const struct state *state, struct exec_flags *flags)
+{
+    AUTO_CLOSE int channel = -1;
+    pid_t pid = fork_stand_in(state, &channel);
+    if (pid < 0)
+        return -1;
+    AUTO_CLOSE int link = request_exec(state, flags);
+    if (link >= 0 && channel_send(channel, CONTROL_OK, NULL, 0, &link, 1) == 0 &&
+        write_pid_file(flags->pid_file, pid) == 0)
+        return 0;
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    return report_refusal();
 }
 
 int command_exec(const struct globals *globals, strings args)
@@ -135,24 +172,15 @@ int command_exec(const struct globals *globals, strings args)
     flags.command = strings_from(operands.items + 1 + text_equal(operands.items[1], "--"));
 
     AUTO_CLOSE int signals = signals_capture();
-    AUTO_CLOSE int link = signals < 0 || state_load(globals->root, operands.items[0], &state) < 0
-                              ? -1
-                              : request_exec(&state, &flags);
-    if (link < 0)
-        return report_failure(
-            text_after(error_text(), "exec: ") ? exit_code_for_failure(error_text()) : 1);
-    pid_t pid = flags.detach ? fork() : getpid();
-    if (pid == 0)
-        stand_in(link);
-    if (pid < 0)
-        return fail_errno("fork");
-    if (flags.detach)
-        announce_stand_in(&state, pid);
-    if (write_pid_file(flags.pid_file, pid) < 0) {
-        if (flags.detach)
-            kill(pid, SIGKILL);
+    if (signals < 0 || state_load(globals->root, operands.items[0], &state) < 0)
         return -1;
-    }
+    if (flags.detach)
+        return exec_detached(&state, &flags);
+    AUTO_CLOSE int link = request_exec(&state, &flags);
+    if (link < 0)
+        return report_refusal();
     struct outcome outcome = {0};
-    return flags.detach || attach_wait(link, &outcome) == 0 ? outcome.exit_code : -1;
+    if (write_pid_file(flags.pid_file, getpid()) < 0 || attach_wait(link, &outcome) < 0)
+        return -1;
+    return outcome.exit_code;
 }
