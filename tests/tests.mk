@@ -34,7 +34,7 @@ unit: unit-programs
 	@tests/tally $(UNIT_RUNS)
 
 test-all: EXTRA_PACKAGES := lanes fuzz
-test-all: EXTRA_SUITES := 'tests/fuzz/run --ci' tests/lanes/run
+test-all: EXTRA_SUITES := 'tests/fuzz/run --ci' --beside tests/lanes/run
 test test-all:
 	@contrib/install-deps build test $(EXTRA_PACKAGES)
 	@$(MAKE) $(QUIETLY_IN_PARALLEL) all unit-programs
