@@ -119,10 +119,14 @@ static int claim_images_files(struct claim claim, bool unmapped)
 static int claim_place(const struct run *run, int layer, const char *path)
 {
     const struct hardened *plan = run->plan;
-    struct stat folder;
-    AUTO_CLOSE int place = image_make(run->sandbox->ready[READY_ROOT], path, S_IFDIR);
-    /* An inner place is the workload's to remove or replace. */
-    if (place < 0 || fstat(place, &folder) < 0 || !S_ISDIR(folder.st_mode))
+    struct stat folder, top;
+    int root = run->sandbox->ready[READY_ROOT];
+    AUTO_CLOSE int place =
+        run_is_main(run) ? image_make(root, path, S_IFDIR) : image_open(root, path, O_PATH);
+    /* An inner place is the workload's to remove or replace. By moving the folder above a share, it
+     * can even bring that share to this path. */
+    if (place < 0 || fstat(place, &folder) < 0 || !S_ISDIR(folder.st_mode) ||
+        fstat(root, &top) < 0 || folder.st_dev != top.st_dev)
         return 0;
     struct claim claim = {place, plan->main.host_uid, plan->main.host_gid, .own_on_disk = -1U};
     if (!(folder.st_mode & S_IWOTH) && folder.st_uid != claim.uid && take_over(&claim, place) < 0)
