@@ -19,7 +19,8 @@ static const char harmless[] =
     "submodule.active submodule.*.active submodule.*.branch submodule.*.ignore pull.rebase pull.ff "
     "push.default push.autosetupremote fetch.prune merge.ff merge.conflictstyle rebase.autostash "
     "rebase.autosquash rerere.enabled diff.renames init.defaultbranch commit.gpgsign tag.gpgsign "
-    "gc.auto maintenance.auto safe.directory color.* advice.* options.*";
+    "lfs.*.access lfs.*.locksverify gc.auto maintenance.auto safe.directory color.* advice.* "
+    "options.*";
 
 static const char addresses[] = "remote.*.url remote.*.pushurl submodule.*.url branch.*.remote "
                                 "branch.*.pushremote remote.pushdefault extensions.partialclone";
@@ -46,7 +47,7 @@ static enum git_effect effect_of_address(const char *address)
 {
     const char *colon = strchr(address, ':');
     const char *slash = strchr(address, '/');
-    if (*address == '-' || strstr(address, "::"))
+    if (*address == '-' || *address == '~' || strstr(address, "::"))
         return GIT_UNKNOWN;
     if (!colon || (slash && slash < colon))
         return GIT_NAMES_REMOTE;
@@ -70,10 +71,12 @@ enum git_effect git_effect_of(const struct git_setting *setting)
         return git_is_builtin_strategy(value) ? GIT_HARMLESS : GIT_UNKNOWN;
     if (is_listed(name, harmless))
         return GIT_HARMLESS;
+    /* Some versions of git read these as spaces, and would so reach another place. */
+    bool ambiguous = strpbrk(value, "\t\r");
     if (is_listed(name, addresses))
-        return effect_of_address(value);
+        return ambiguous ? GIT_UNKNOWN : effect_of_address(value);
     if (text_equal(name, "core.worktree"))
-        return GIT_NAMES_WORKTREE;
+        return ambiguous ? GIT_UNKNOWN : GIT_NAMES_WORKTREE;
     if (is_listed(name, "include.path includeif.*.path"))
         return GIT_INCLUDES;
     if (text_equal(name, "core.hookspath"))

@@ -15,6 +15,7 @@ enum {
     MAX_INCLUDE_DEPTH = 10, /* as in git */
     MAX_INCLUDES = 256,
     WORK_PER_INPUT = 1000,
+    WORK_PER_NAME_BYTE = 16,
 };
 
 /* One repository, as git sees it from one folder. */
@@ -40,7 +41,7 @@ static struct git_input offer(struct view *view, enum git_input_kind kind, const
 {
     struct git_input input = {kind,      path,         route_follow(path),
                               view->top, view->gitdir, view->repository};
-    view->survey->work += WORK_PER_INPUT + (input.route.exists ? input.route.file.st_size : 0);
+    git_work += WORK_PER_INPUT;
     if (input.route.lost ||
         (input.route.exists && S_ISDIR(input.route.file.st_mode) == (kind == GIT_FOLDER))) {
         view->survey->visit(view->survey->owner, &input);
@@ -66,6 +67,7 @@ static void read_settings(struct view *view, const char *path, int depth)
         git_settings_parse(text.data, text.size, &found);
     EACH(setting, found) {
         enum git_effect effect = git_effect_of(setting);
+        git_work += WORK_PER_INPUT + WORK_PER_NAME_BYTE * strlen(setting->name);
         if (effect == GIT_INCLUDES && depth < MAX_INCLUDE_DEPTH && view->includes++ < MAX_INCLUDES)
             read_settings(view, expand(view, path_parent(path), setting->value), depth + 1);
         else if (effect != GIT_HARMLESS)
@@ -73,7 +75,7 @@ static void read_settings(struct view *view, const char *path, int depth)
     }
 }
 
-struct hook_folder {
+struct listing {
     struct view *view;
     const char *path;
     bool any_mode;
@@ -82,9 +84,9 @@ struct hook_folder {
 /* No hook's name has a dot, which leaves out git's samples and what was set aside before. */
 static enum walk_next offer_hook(void *owner, const struct walk_entry *entry)
 {
-    const struct hook_folder *folder = owner;
+    const struct listing *folder = owner;
     struct stat file;
-    folder->view->survey->work += WORK_PER_INPUT;
+    git_work += WORK_PER_INPUT;
     if (entry->type != DT_DIR && !strchr(entry->name, '.') &&
         (folder->any_mode || entry->type == DT_LNK ||
          fstatat(entry->dir, entry->name, &file, 0) < 0 || file.st_mode & 0111))
@@ -92,15 +94,28 @@ static enum walk_next offer_hook(void *owner, const struct walk_entry *entry)
     return WALK_SKIP;
 }
 
+static enum walk_next offer_old_remote(void *owner, const struct walk_entry *entry)
+{
+    const struct listing *folder = owner;
+    offer(folder->view, GIT_OLD_REMOTE, path_from(folder->path, entry->name));
+    return WALK_SKIP;
+}
+
+static void list_folder(struct listing listing,
+                        enum walk_next (*visit)(void *, const struct walk_entry *))
+{
+    struct route route = route_follow(listing.path);
+    AUTO_CLOSE int folder = route.exists ? open(route.end, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder >= 0)
+        walk_tree(folder, WALK_SKIP_FORBIDDEN, visit, &listing);
+}
+
 static void offer_hooks(struct view *view, const char *path, bool any_mode)
 {
     struct route route = route_follow(path);
     if (!text_equal(route.end, view->top))
-        route = offer(view, GIT_FOLDER, path).route;
-    AUTO_CLOSE int folder = route.exists ? open(route.end, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (folder >= 0)
-        walk_tree(folder, WALK_SKIP_FORBIDDEN, offer_hook,
-                  &(struct hook_folder){view, path, any_mode});
+        offer(view, GIT_FOLDER, path);
+    list_folder((struct listing){view, path, any_mode}, offer_hook);
 }
 
 /* The shell decides what a command runs, so each word of it that looks like a file counts. */
@@ -168,7 +183,7 @@ const char *git_pointer_target(const struct git_input *pointer)
     AUTO_BUFFER struct buffer text = {0};
     if (!pointer->route.exists || !route_read(&pointer->route, &text))
         return NULL;
-    while (text.size && strchr("\r\n", text.data[text.size - 1]))
+    while (text.size && text.data[text.size - 1] && strchr("\r\n", text.data[text.size - 1]))
         buffer_resize(&text, text.size - 1);
     const char *target =
         text_ends_with(pointer->path, "/.git") ? text_after(text.data, "gitdir: ") : text.data;
@@ -197,6 +212,11 @@ static void survey_repository(struct git_survey *survey, const char *top, const 
     offer(&view, GIT_REBASE_STEPS, path_from(gitdir, "rebase-merge/git-rebase-todo"));
     offer(&view, GIT_STRATEGY, path_from(gitdir, "rebase-merge/strategy"));
     offer(&view, GIT_PICK_OPTIONS, path_from(gitdir, "sequencer/opts"));
+    offer(&view, GIT_APPLY_OPTIONS, path_from(gitdir, "rebase-apply/apply-opt"));
+    list_folder((struct listing){&view, path_from(view.repository, "remotes"), true},
+                offer_old_remote);
+    list_folder((struct listing){&view, path_from(view.repository, "branches"), true},
+                offer_old_remote);
 }
 
 void git_survey_folder(struct git_survey *survey, const char *folder)
@@ -232,10 +252,10 @@ void git_survey_around(struct git_survey *survey, const char *shared_folder)
     struct stat folder;
     if (text_equal(survey->around, path_parent(shared_folder)))
         return;
+    if (!survey->around)
+        read_settings(&view, "/etc/gitconfig", 0);
     survey->around = path_parent(shared_folder);
     const char *home = stat(shared_folder, &folder) == 0 ? home_of(folder.st_uid) : NULL;
-    if (!survey->work)
-        read_settings(&view, "/etc/gitconfig", 0);
     if (home && !text_equal(home, survey->home)) {
         survey->home = home;
         read_settings(&view, path_from(home, ".gitconfig"), 0);

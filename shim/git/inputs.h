@@ -12,9 +12,11 @@ enum git_input_kind {
     GIT_POINTER,      /* a .git or commondir file, which says where the repository is */
     GIT_FOLDER,       /* of hooks; each hook in it is an input of its own */
     GIT_PROGRAM,      /* a hook, or a file that a command in the settings names */
-    GIT_REBASE_STEPS, /* these three are the state of an operation that was interrupted */
+    GIT_REBASE_STEPS, /* these four are the state of an operation that was interrupted */
     GIT_STRATEGY,
     GIT_PICK_OPTIONS,
+    GIT_APPLY_OPTIONS,
+    GIT_OLD_REMOTE, /* a file in remotes or branches, which git no longer writes but still reads */
 };
 
 struct git_input {
@@ -32,7 +34,6 @@ struct git_survey {
     void *owner;
     git_settings common;       /* the system's and the users' own */
     const char *home, *around; /* of the latest shared folder: its owner's home, and its parent */
-    uint64_t work;             /* so far, in about the time that it takes to read a byte */
 };
 
 /* Whether an entry of this name makes its folder worth a survey. */

@@ -1,6 +1,7 @@
 #include "git/route.h"
 
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -14,6 +15,15 @@ enum {
     MAX_BYTES = 1 << 20,
 };
 
+uint64_t git_work;
+
+/* Where such a link leads depends on who looks: /proc/self/cwd is another folder for git. */
+static bool lies_in_proc(const char *link)
+{
+    struct statfs filesystem;
+    return statfs(path_parent(link), &filesystem) < 0 || filesystem.f_type == PROC_SUPER_MAGIC;
+}
+
 struct route route_follow(const char *absolute_path)
 {
     struct route route = {.end = "/", .exists = true, .file.st_mode = S_IFDIR};
@@ -23,9 +33,10 @@ struct route route_follow(const char *absolute_path)
         size_t size = strcspn(rest, "/");
         const char *next = path_clean(path_from(route.end, arena_copy(rest, size)));
         rest += size;
+        git_work += strlen(next);
         route.exists = lstat(next, &route.file) == 0;
         route.lost = route.exists ? steps == MAX_STEPS || route.links.count == MAX_LINKS
-                                  : errno != ENOENT && errno != ENOTDIR;
+                                  : errno != ENOENT && errno != ENOTDIR && size <= NAME_MAX;
         route.exists &= !route.lost;
         if (!route.exists || !S_ISLNK(route.file.st_mode)) {
             route.end = next;
@@ -33,7 +44,7 @@ struct route route_follow(const char *absolute_path)
         }
         ssize_t length = readlink(next, target, sizeof target);
         strings_add(&route.links, next);
-        route.lost = length <= 0;
+        route.lost = length <= 0 || lies_in_proc(next);
         route.exists = !route.lost;
         if (route.exists) {
             route.end = *target == '/' ? "/" : route.end;
@@ -52,6 +63,7 @@ bool route_read(const struct route *route, struct buffer *out)
         file.st_size > MAX_BYTES || fstatfs(found, &filesystem) < 0)
         return false;
     buffer_add(out, "", 0);
+    git_work += (uint64_t)file.st_size;
     /* The kernel's files, which a read can drain, lie on filesystems with no blocks. They claim a
      * size of 0 or of one page. */
     if (!file.st_size || (!filesystem.f_blocks && file.st_size == sysconf(_SC_PAGESIZE)))

@@ -1,6 +1,7 @@
 /* A path followed as the host would follow it, noting the links on the way. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
@@ -13,6 +14,10 @@ struct route {
     bool lost; /* it could not be followed, though git perhaps could */
     struct stat file;
 };
+
+/* The cost so far of following, reading and parsing, in about the time that it takes to read a
+ * byte. The workload chooses git's inputs, and no limit of its own covers the sweep. */
+extern uint64_t git_work;
 
 struct route route_follow(const char *absolute_path);
 /* Reads the regular file at its end. It never waits, and opens nothing of the kernel's. */

@@ -8,6 +8,12 @@
 
 #define BLANKS " \t\r"
 
+/* Each name repeats its section, so a small file could otherwise fill the memory. */
+enum {
+    MAX_NAME_BYTES = 4 << 20,
+    BYTES_PER_SETTING = 64,
+};
+
 /* Takes one character. CRLF counts as one newline, and so does the end of the text. */
 static char take(const char **at)
 {
@@ -32,24 +38,24 @@ static const char *take_word(const char **at, const char *marks)
 /* What follows the "[" of [section] or [section "subsection"]. NULL if it is malformed. */
 static const char *take_header(const char **at)
 {
-    enum {
-        LONGEST_SUBSECTION = 1024
-    };
     const char *section = take_word(at, "-.");
     size_t blanks = strspn(*at, BLANKS);
     *at += blanks;
-    if (!*section || strlen(section) > LONGEST_SUBSECTION || take(at) != (blanks ? '"' : ']'))
+    if ((!*section && !blanks) || take(at) != (blanks ? '"' : ']'))
         return NULL;
     if (!blanks)
         return section;
-    char inner[LONGEST_SUBSECTION + 1] = "";
-    for (size_t size = 0; **at != '"'; size++) {
+    AUTO_BUFFER struct buffer name = {0};
+    buffer_format(&name, "%s.", section);
+    while (**at != '"') {
         *at += **at == '\\';
-        if (size == LONGEST_SUBSECTION || (inner[size] = take(at)) == '\n')
+        char next = take(at);
+        if (next == '\n')
             return NULL;
+        buffer_add(&name, &next, 1);
     }
     ++*at;
-    return take(at) == ']' ? arena_format("%s.%s", section, inner) : NULL;
+    return take(at) == ']' ? arena_text(name.data) : NULL;
 }
 
 /* What follows the "=", up to and with the end of its last line. NULL if it is malformed. */
@@ -86,6 +92,7 @@ static const char *take_value(const char **at)
 bool git_settings_parse(const char *text, size_t size, git_settings *out)
 {
     const char *section = "";
+    size_t spent = 0;
     const char *at = text_after(text, "\xef\xbb\xbf") ? text + 3 : text;
     while (*(at += strspn(at, BLANKS "\n"))) {
         if (*at == '#' || *at == ';') {
@@ -96,12 +103,14 @@ bool git_settings_parse(const char *text, size_t size, git_settings *out)
                 return false;
         } else if (isalpha((unsigned char)*at)) {
             struct git_setting setting = {.from = (size_t)(at - text)};
-            setting.name = arena_format("%s.%s", section, take_word(&at, "-"));
+            setting.name =
+                arena_format("%s%s%s", section, *section ? "." : "", take_word(&at, "-"));
+            spent += strlen(setting.name) + BYTES_PER_SETTING;
             at += strspn(at, " \t");
             char next = take(&at);
             setting.value = next == '\n' ? "true" : next == '=' ? take_value(&at) : NULL;
             setting.to = (size_t)(at - text);
-            if (!setting.value)
+            if (!setting.value || spent > MAX_NAME_BYTES)
                 return false;
             *LIST_ADD(out) = setting;
         } else {

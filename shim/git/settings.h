@@ -10,7 +10,8 @@ struct git_setting {
 };
 typedef LIST(struct git_setting) git_settings;
 
-/* False for a text that git would not accept. A NUL must follow the text. */
+/* False for a text that git would not accept, or with some 50,000 settings. A NUL must follow the
+ * text. */
 bool git_settings_parse(const char *text, size_t size, git_settings *out);
 /* The `exec` lines in the steps of a rebase, each as a setting named exec. */
 bool git_steps_parse(const char *text, size_t size, git_settings *out);

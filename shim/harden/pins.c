@@ -10,7 +10,10 @@
 
 enum {
     /* Further ones are only checked after the run, or a workload could lock itself out. */
-    MAX_GIT_PINS = 2000
+    MAX_GIT_PINS = 2000,
+    /* Each folder on a pin's way takes a mount too, which copies all the mounts below it. */
+    MAX_GIT_MOUNTS = 3000,
+    MAX_PINNED_STEPS = 16,
 };
 
 static bool is_same_share(const struct mount *mount, const struct mount *share)
@@ -105,6 +108,17 @@ static size_t unpinned_part(const struct mount *share, const struct git_path *fi
     return part > strlen(share->source) ? part - strlen(share->source) - 1 : 0;
 }
 
+static bool pin_input(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+                      const struct git_path *file)
+{
+    const char *path = file->path + strlen(share->source) + 1;
+    size_t unpinned = unpinned_part(share, file);
+    if (strings_split(path + unpinned, "/").count > MAX_PINNED_STEPS)
+        return false;
+    pin_path(plan, kept, share, path, unpinned, GITS);
+    return true;
+}
+
 void pin_git(struct hardened *plan, struct mount_index *kept)
 {
     strings sources = {0};
@@ -120,15 +134,17 @@ void pin_git(struct hardened *plan, struct mount_index *kept)
     if (!shares.count)
         return;
     git_paths files = plan->request.host->git_inputs(sources, plan->repositories, MAX_GIT_PINS);
+    size_t most = plan->spec.mounts.count + MAX_GIT_MOUNTS;
     EACH(file, files) {
+        bool pinned = true;
         EACH(index, shares) {
             struct mount share = plan->spec.mounts.items[*index];
             if (path_within(share.source, file->path))
                 freeze_mount(plan, &plan->spec.mounts.items[*index], GITS);
             else if (path_within(file->path, share.source))
-                pin_path(plan, kept, &share, file->path + strlen(share.source) + 1,
-                         unpinned_part(&share, file), GITS);
+                pinned &= plan->spec.mounts.count < most && pin_input(plan, kept, &share, file);
         }
-        strings_add(&plan->git_pins, file->path);
+        if (pinned)
+            strings_add(&plan->git_pins, file->path);
     }
 }

@@ -195,6 +195,20 @@ static bool claim_in(struct claims *claims, const struct watched_mount *mount,
     return claims->made.count + claims->moved.count < MAX_CLAIMS;
 }
 
+/* A repository that someone else makes or moves in is as open to the sandbox as any other, and only
+ * a walk finds it. */
+static void note_others(struct claims *claims, const struct event *event, bool is_folder)
+{
+    if (!event->dir || !(is_named(claims, event->name) || (is_folder && event->moved)))
+        return;
+    EACH(mount, claims->mounts) {
+        if (claims->news || memcmp(event->filesystem, &mount->filesystem, sizeof(fsid_t)) != 0)
+            continue;
+        AUTO_CLOSE int dir = open_by_handle_at(mount->fd, event->dir, O_PATH | O_CLOEXEC);
+        claims->news = dir < 0 ? !is_gone() : is_shared(mount, dir);
+    }
+}
+
 static bool take_event(struct claims *claims, char *record, size_t size)
 {
     struct fanotify_event_metadata head; /* copied, since records are aligned to 4 bytes only */
@@ -223,6 +237,8 @@ static bool take_event(struct claims *claims, char *record, size_t size)
         authors_note(&claims->authors, event.name,
                      (struct file_event){by_sandbox, head.mask & FAN_CREATE, event.written,
                                          handle_key(event.file), handle_key(event.dir)});
+    if (!by_sandbox)
+        note_others(claims, &event, head.mask & FAN_ONDIR);
     /* A file that has no name by now comes with no folder. */
     if (!by_sandbox || (!event.dir && head.mask == FAN_CLOSE_WRITE))
         return true;

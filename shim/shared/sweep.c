@@ -46,8 +46,10 @@ static const char *set_aside(struct sweep *sweep, const struct swept_folder *fol
     return remedy_set_aside(sweep, &spot, "a protected path");
 }
 
-static void record_new_protected(struct sweep *sweep, const struct swept_folder *folder)
+/* Returns whether it renamed any. */
+static bool record_new_protected(struct sweep *sweep, const struct swept_folder *folder)
 {
+    bool renamed = false;
     const char *absent = NULL;
     EACH(path, folder->unmade) {
         if (!*path || !protected_exists(folder, *path, &absent))
@@ -62,7 +64,9 @@ static void record_new_protected(struct sweep *sweep, const struct swept_folder 
             remedy_failed(sweep, folder);
         if (!aside)
             *path = NULL;
+        renamed |= aside != NULL;
     }
+    return renamed;
 }
 
 int sweep_run(struct sweep *sweep)
@@ -76,7 +80,9 @@ int sweep_run(struct sweep *sweep)
     EACH(folder, sweep->folders) {
         if (news || !folder->watched || sweep->claims.group < 0)
             links_sweep(sweep, folder);
-        record_new_protected(sweep, folder);
+        /* The repositories and links in a renamed folder have new paths. */
+        if (record_new_protected(sweep, folder))
+            links_sweep(sweep, folder);
         remedy_record_rest(sweep, folder);
     }
     if (sweep->guards_git && sweep->folders.count) {

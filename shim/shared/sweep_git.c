@@ -15,13 +15,15 @@
 #include "shared/remedies.h"
 
 enum {
-    MAX_WORK = 512 << 20 /* some 50,000 plain repositories; further new ones are not even read */
+    MAX_WORK = 1 << 30, /* some 25,000 plain repositories; further new ones are not even read */
+    MAX_PASSES = 8,
 };
 
 struct guard {
     struct sweep *sweep;
     struct git_survey survey;
     bool remembering;
+    bool rechecking; /* an earlier pass of this sweep has changed something */
     struct table pinned;
     uint64_t others_since_ns;
 };
@@ -146,41 +148,68 @@ static void refuse(struct guard *guard, const char *path, const char *what)
         remedy_refuse(guard->sweep, &spot, what);
 }
 
+static bool is_spent(const struct guard *guard)
+{
+    return !guard->remembering && git_work > MAX_WORK;
+}
+
+/* Whether it holds what git writes when it is given no special options. */
+static bool is_plain_state(enum git_input_kind kind, const char *text)
+{
+    const char *line = arena_copy(text, strlen(text) - text_ends_with(text, "\n"));
+    return kind == GIT_STRATEGY ? git_is_builtin_strategy(line)
+                                : kind == GIT_APPLY_OPTIONS && TEXT_IS_ONE_OF(line, "", " '-q'");
+}
+
 /* For an input that is judged by all of its bytes or, if it cannot be read, by its last change. */
 static void check_whole(struct guard *guard, const struct git_input *input, const char *what)
 {
     AUTO_BUFFER struct buffer text = {0};
     const struct route *route = &input->route;
-    const char *content = route->exists && route_read(route, &text)
+    bool suspect = route->links.count || changed_ns(&route->file) >= guard->sweep->started_ns;
+    const char *content = route->exists && !(suspect && is_spent(guard)) && route_read(route, &text)
                               ? arena_text(digest_of(text.data, text.size).hex)
                               : arena_format("%s %" PRIu64, route->end, changed_ns(&route->file));
     const char *name = input->repository ? path_name(input->path) : input->path;
-    if (input->kind == GIT_STRATEGY && text.size &&
-        git_is_builtin_strategy(
-            arena_copy(text.data, text.size - (text.data[text.size - 1] == '\n'))))
+    if (text.size && strlen(text.data) == text.size && is_plain_state(input->kind, text.data))
         return;
     if (!was_so(guard, input, arena_format("file %s %s", content, name)))
         refuse(guard, first_shared_step(guard, route), what);
+}
+
+/* An engine's volumes and layers are the sandbox's to write, and no sweep covers them. Git takes
+ * any file for a pointer here, whatever its name. */
+static bool is_swept_remote(const struct guard *guard, const char *path)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct route remote = route_follow(path);
+    if (!remote.exists)
+        return !remote.lost;
+    return folder_holding(guard, remote.end) &&
+           !(route_read(&remote, &text) && text_after(text.data, "gitdir: "));
 }
 
 static bool is_harmless(const struct guard *guard, const struct git_input *input,
                         const struct git_setting *setting)
 {
     enum git_effect effect = git_effect_of(setting);
-    if (effect == GIT_HARMLESS || !input->gitdir)
+    if (effect == GIT_HARMLESS || !input->gitdir || is_spent(guard))
         return effect == GIT_HARMLESS;
     if (effect == GIT_NAMES_WORKTREE) {
         struct route worktree = route_follow(path_from(input->gitdir, setting->value));
         return worktree.exists && folder_holding(guard, worktree.end) &&
                !strcasestr(arena_format("%s/", worktree.end), "/.git/");
     }
-    if (effect != GIT_NAMES_REMOTE)
+    if (effect != GIT_NAMES_REMOTE || strstr(setting->value, SET_ASIDE))
         return false;
-    /* An engine's volumes and layers are the sandbox's to write, and no sweep covers them. */
     const char *local = text_after(setting->value, "file://");
-    struct route remote = route_follow(path_from(input->top, local ? local : setting->value));
-    return !guard->sweep->rootfs || !(remote.exists || remote.lost) ||
-           folder_holding(guard, remote.end);
+    const char *path = path_from(input->top, local ? local : setting->value);
+    int size = (int)strlen(path);
+    while (size > 1 && path[size - 1] == '/')
+        size--;
+    /* Git also tries the path with .git added. */
+    return !guard->sweep->rootfs || (is_swept_remote(guard, path) &&
+                                     is_swept_remote(guard, arena_format("%.*s.git", size, path)));
 }
 
 static void check_settings(struct guard *guard, const struct git_input *input)
@@ -203,6 +232,10 @@ static void check_settings(struct guard *guard, const struct git_input *input)
     /* A link may have led git to a file that has another use, so the link goes and not the text. */
     if (!is_reached_directly(guard, &input->route)) {
         refuse(guard, first_shared_step(guard, &input->route), "a link to settings of git's");
+        return;
+    }
+    if (guard->rechecking) {
+        refuse(guard, input->route.end, "settings of git's");
         return;
     }
     struct spot spot = spot_at(guard, input->route.end);
@@ -245,6 +278,22 @@ static void check_pointer(struct guard *guard, const struct git_input *input)
         refuse(guard, first_shared_step(guard, &input->route), "a pointer to another repository");
 }
 
+/* The next run would find the folder read-only, and it could be the whole share. */
+static void check_hooks_link(struct guard *guard, const struct git_input *input)
+{
+    const struct route *route = &input->route;
+    if (!is_reached_directly(guard, route) &&
+        !was_so(guard, input, about_file("link to hooks", first_shared_step(guard, route))))
+        refuse(guard, first_shared_step(guard, route), "a link to a folder of git's hooks");
+}
+
+/* One that was set aside is still a remote, but under a name that no setting may refer to. */
+static void check_old_remote(struct guard *guard, const struct git_input *input)
+{
+    if (!strstr(path_name(input->path), SET_ASIDE))
+        check_whole(guard, input, "a remote of git's");
+}
+
 static void visit(void *owner, const struct git_input *input)
 {
     struct guard *guard = owner;
@@ -258,7 +307,13 @@ static void visit(void *owner, const struct git_input *input)
         check_pointer(guard, input);
     else if (input->kind == GIT_PROGRAM || input->kind == GIT_STRATEGY || input->route.lost)
         check_whole(guard, input, "a program that git would run");
-    else if (input->kind != GIT_FOLDER)
+    else if (input->kind == GIT_APPLY_OPTIONS)
+        check_whole(guard, input, "options of git's");
+    else if (input->kind == GIT_OLD_REMOTE)
+        check_old_remote(guard, input);
+    else if (input->kind == GIT_FOLDER)
+        check_hooks_link(guard, input);
+    else
         check_settings(guard, input);
 }
 
@@ -266,16 +321,21 @@ static void survey_folder(struct guard *guard, const char *path)
 {
     bool known = guard->remembering ? table_add(&guard->sweep->before, key_of(2, path))
                                     : table_find(&guard->sweep->before, key_of(2, path));
-    if (known || guard->survey.work < MAX_WORK) {
+    if (known || !is_spent(guard)) {
         git_survey_folder(&guard->survey, path);
         return;
     }
-    refuse(guard, path_from(path, ".git"), "one of too many repositories to check");
-    refuse(guard, path_from(path, "HEAD"), "one of too many repositories to check");
+    /* A renamed folder would hide the repositories in it. A folder named .git has its own turn. */
+    strings marks = STRINGS(path_from(path, ".git"), path_from(path, "HEAD"));
+    struct stat file;
+    EACH(mark, marks)
+        if (lstat(*mark, &file) == 0 && !S_ISDIR(file.st_mode))
+            refuse(guard, *mark, "one of too many repositories to check");
 }
 
 static void survey_all(struct guard *guard)
 {
+    git_work = 0;
     guard->survey = (struct git_survey){.visit = visit, .owner = guard};
     EACH(folder, guard->sweep->folders)
         git_survey_around(&guard->survey, folder->source);
@@ -302,7 +362,16 @@ void git_remember(struct sweep *sweep, strings pinned)
     table_free(&guard.pinned);
 }
 
+/* One file can serve as two inputs, and a remedy for one can arm the other. So the survey is
+ * repeated until it changes nothing, and later passes edit no settings. */
 void git_sweep(struct sweep *sweep)
 {
-    survey_all(&(struct guard){.sweep = sweep});
+    for (int pass = 0; pass < MAX_PASSES; pass++) {
+        size_t recorded = sweep->recorded;
+        survey_all(&(struct guard){.sweep = sweep, .rechecking = pass > 0});
+        if (sweep->recorded == recorded)
+            return;
+    }
+    error_set(0, "git's settings and hooks keep changing");
+    remedy_failed(sweep, sweep->folders.items);
 }

@@ -15,6 +15,7 @@ enum {
     STEPS_PER_LINK = 16,
     SPARE_STEPS = 1000000,
     LONGEST_REPOSITORY = PATH_MAX - 1024, /* which leaves room for the paths in it */
+    DEEPEST_REPOSITORY = 128,             /* and this for the steps that a route may take */
 };
 
 /* A folder on the way from the top to the entry in hand. */
@@ -241,8 +242,10 @@ static void note_repository(struct pass *pass, const struct walk_entry *entry)
     const char *path = path_from(pass->folder->source, entry->path);
     const char *folder = path_parent(path);
     struct spot spot = spot_of(pass, entry);
-    if (strlen(folder) <= LONGEST_REPOSITORY)
+    if (strlen(folder) <= LONGEST_REPOSITORY && entry->depth <= DEEPEST_REPOSITORY)
         buffer_add(&pass->folder->repositories, folder, strlen(folder) + 1);
+    else if (entry->type == DT_DIR)
+        return; /* renamed, it would escape the rest of the walk; the HEAD in it has its turn */
     else if (pass->handle == remember)
         table_add(&pass->sweep->before, key_of(0, path));
     else if (pass->handle == inspect && !table_find(&pass->sweep->before, key_of(0, path)))

@@ -120,6 +120,34 @@ ROUTES = {
         ">>s/.git/config",
         "git -C s status",
     ),
+    "pointer that ends in a NUL": (
+        ":",
+        r"""repo s; x=$(printf 'x\n.'); x=${x%.}; cp -r s/.git "$x"; rm "$x/HEAD"; mkdir x;"""
+        r"""monitor "$x/config"; printf '../../x\n\0' >s/.git/commondir""",
+        "git -C s status",
+    ),
+    "pointer through /proc": (
+        ":",
+        'repo s; x=s$TOP/x; mkdir -p x "$x"; cp -r s/.git/* "$x"; rm "$x/HEAD";'
+        'monitor "$x/config"; echo "/proc/self/cwd$TOP/x" >s/.git/commondir',
+        "git -C s status",
+    ),
+    "repository in a folder that is set aside": (
+        "rm -r .git/hooks",
+        "repo .git/hooks/s; monitor .git/hooks/s/.git/config",
+        "git -C .git/hooks*/s status",
+    ),
+    "deep repository": (
+        ":",
+        "s=$(yes d/ | head -n 1100 | tr -d '\\n'); repo $s; monitor $s/.git/config",
+        'git -C "$(find d -name a -printf %h)" status',
+    ),
+    "repository in one with a long path": (
+        ":",
+        "s=$(yes $(printf %0200d/ 0) | head -n 16 | tr -d '\\n').git/s;"
+        "repo $s; monitor $s/.git/config",
+        'git -C "$(find 0* -name a -printf %h)" status',
+    ),
     "config too large to read": (
         ":",
         "repo s; monitor s/.git/config; yes '#' | head -c 2M >>s/.git/config",
@@ -135,7 +163,7 @@ class Project:
         self.home, self.docker = home, docker
         self.top = home / "project"
         self.canary = home / "canary"
-        self.env = {**GIT, "PAYLOAD": f"touch {self.canary}; false"}
+        self.env = {**GIT, "TOP": str(self.top), "PAYLOAD": f"touch {self.canary}; false"}
         self.top.mkdir()
         self.host("repo .")
 
@@ -280,6 +308,77 @@ def test_one_sandbox_does_not_vouch_for_another(project):
     project.docker.wait(first)
     project.exec(second, "monitor s/.git/config")
     assert not project.runs_payload("git -C s status")
+
+
+@pytest.mark.parametrize("route", [route for route in ROUTES if route.startswith("repository in")])
+def test_one_sweep_is_enough(project, route):
+    """An exec gets one sweep. The end of a container gets a second, which could hide a fault."""
+    before, attack, command = ROUTES[route]
+    project.host(before)
+    project.exec(project.start(), attack)
+    assert not project.runs_payload(command)
+
+
+def test_a_remedy_uncovers_no_setting(project):
+    """The file is both settings and a rebase's steps, and the line with x hides the next one."""
+    project.exec(
+        project.start(),
+        "repo s; cd s/.git; mkdir rebase-merge; ln -sf rebase-merge/git-rebase-todo config;"
+        r"""printf '[color]\nx = \\\n[core] fsmonitor = "%s"\n' "$PAYLOAD" >config""",
+    )
+    assert not project.runs_payload("git -C s status")
+    project.host("cd s/.git; ln -sf rebase-merge/git-rebase-todo config")  # the control
+    assert project.runs_payload("git -C s status")
+
+
+@pytest.mark.parametrize("runtime", ["agentsbx", "runc"])
+@pytest.mark.parametrize("arrival", ["repo s", "repo ../s; mv ../s s"])
+def test_a_repository_that_the_host_adds_meanwhile_is_guarded(project, arrival, runtime):
+    id = project.docker.start(*project.flags(), "sleep", "600", runtime=runtime)
+    project.host(arrival)
+    project.exec(id, "hook s/.git/hooks/pre-commit")
+    assert project.runs_payload(f"cd s; {COMMIT}") == (runtime == "runc")
+
+
+@pytest.mark.parametrize("runtime", ["agentsbx", "runc"])
+@pytest.mark.parametrize(
+    "remote",
+    [
+        "git remote add origin $TOP/../volume/b/",
+        "git remote add origin '~/volume/b.git'",
+        "echo gitdir: $TOP/../volume/b.git >p; git remote add origin p",
+        "mkdir .git/remotes; echo URL: $TOP/../volume/b.git >.git/remotes/origin",
+    ],
+)
+def test_no_remote_leads_to_a_place_that_is_not_swept(project, remote, runtime):
+    project.host("git init -q --bare ../volume/b.git; hook ../volume/b.git/hooks/pre-receive")
+    project.sandbox(f"repo s; cd s; {remote}", runtime=runtime)
+    assert project.runs_payload("git -C s push origin HEAD") == (runtime == "runc")
+
+
+@pytest.mark.parametrize(("options", "kept"), [("", True), ("'--unsafe-paths'", False)])
+def test_an_interrupted_am_keeps_only_plain_options(project, options, kept):
+    project.sandbox(f'mkdir .git/rebase-apply; echo "{options}" >.git/rebase-apply/apply-opt')
+    assert (project.top / ".git/rebase-apply/apply-opt").exists() == kept
+
+
+def test_a_link_to_hooks_cannot_make_the_share_read_only(project):
+    project.sandbox("repo s; rm -r s/.git/hooks; ln -s ../.. s/.git/hooks")
+    project.sandbox("touch new")
+
+
+def test_a_deep_input_takes_few_mounts(project):
+    project.sandbox(
+        "repo s; p=$(yes d/ | head -n 500 | tr -d '\\n'); mkdir -p $p; touch ${p}config;"
+        "echo ../../$p >s/.git/commondir"
+    )
+    assert int(project.sandbox("grep -c ' /w/' /proc/self/mountinfo").stdout) < 20
+
+
+def test_a_hooks_link_of_the_hosts_stays(project):
+    project.host("quiet h/pre-push; rm -r .git/hooks; ln -s ../h .git/hooks")
+    assert project.sandbox(COMMIT).stderr == ""
+    assert (project.top / ".git/hooks/pre-push").exists()
 
 
 def test_the_policy_can_leave_git_unguarded(project, make_policy):
