@@ -1,5 +1,6 @@
 #include "git/inputs.h"
 
+#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,10 +51,31 @@ static struct git_input offer(struct view *view, enum git_input_kind kind, const
     return input;
 }
 
+/* Of the user with that name or, if it is NULL, that uid. This is not getpwuid, which can load
+ * libraries and wait for a server. */
+static const char *home_of(const char *name, uid_t uid)
+{
+    const char *home = !name && uid == geteuid() ? getenv("HOME") : NULL;
+    FILE *table = home && *home == '/' ? NULL : fopen("/etc/passwd", "re");
+    if (!table)
+        return home;
+    const struct passwd *user;
+    while ((user = fgetpwent(table)) &&
+           (name ? !text_equal(user->pw_name, name) : user->pw_uid != uid))
+        continue;
+    home = user && *user->pw_dir == '/' ? arena_text(user->pw_dir) : NULL;
+    fclose(table);
+    return home;
+}
+
+/* A path may start with ~, ~USER or $HOME. */
 static const char *expand(const struct view *view, const char *base, const char *path)
 {
-    const char *rest = text_after(path, "~/") ? path + 2 : text_after(path, "$HOME/");
-    return rest && view->survey->home ? path_from(view->survey->home, rest) : path_from(base, path);
+    const char *first = arena_copy(path, strcspn(path, "/"));
+    const char *home = TEXT_IS_ONE_OF(first, "~", "$HOME") ? view->survey->home
+                       : *first == '~'                     ? home_of(first + 1, 0)
+                                                           : NULL;
+    return home ? arena_format("%s%s", home, path + strlen(first)) : path_from(base, path);
 }
 
 /* Every include counts, since the sandbox can bring about the condition of an includeIf. */
@@ -118,14 +140,31 @@ static void offer_hooks(struct view *view, const char *path, bool any_mode)
     list_folder((struct listing){view, path, any_mode}, offer_hook);
 }
 
-/* The shell decides what a command runs, so each word of it that looks like a file counts. */
+static bool is_interpreter(const char *program)
+{
+    const char *name = path_name(program);
+    return TEXT_IS_ONE_OF(arena_copy(name, strcspn(name, "0123456789")), "sh", "bash", "dash",
+                          "zsh", "source", "python", "node", "perl", "ruby", "php");
+}
+
+/* The shell decides what a command runs, so each part of it that may name a file counts: the text
+ * between quotes, a word with a dot or a slash, and the word after an interpreter. */
 static strings files_in_command(const char *command)
 {
     strings files = {0};
+    strings quoted = strings_split(command, "\"'");
+    EACH(part, quoted)
+        if (strchr(*part, ' ') && strchr(*part, '/') && strlen(*part) < NAME_MAX)
+            strings_add(&files, *part);
+    bool is_script = false;
     strings words = strings_split(command, " \t\n!\"'`;&|<>(){}=");
     EACH(word, words) {
         const char *after_variable = **word == '$' ? strchr(*word, '/') : NULL;
-        if (**word == '-' || !strpbrk(*word, "/."))
+        if (**word == '-')
+            continue;
+        bool is_file = is_script || strpbrk(*word, "/.");
+        is_script = is_interpreter(*word);
+        if (!is_file)
             continue;
         strings_add(&files, *word);
         /* As in $GIT_DIR/x, or in $(git rev-parse --show-toplevel)/x. */
@@ -231,19 +270,21 @@ void git_survey_folder(struct git_survey *survey, const char *folder)
         survey_repository(survey, folder, folder);
 }
 
-/* Not getpwuid, which can load libraries and wait for a server. */
-static const char *home_of(uid_t uid)
+/* The variables are the user's own when the runtime is called as `sandbox`. */
+static void read_common_settings(struct view *view)
 {
-    const char *home = uid == geteuid() ? getenv("HOME") : NULL;
-    FILE *table = home && *home == '/' ? NULL : fopen("/etc/passwd", "re");
-    if (!table)
-        return home;
-    const struct passwd *user;
-    while ((user = fgetpwent(table)) && user->pw_uid != uid)
-        continue;
-    home = user && *user->pw_dir == '/' ? arena_text(user->pw_dir) : NULL;
-    fclose(table);
-    return home;
+    static const struct {
+        const char *variable, *rest;
+    } places[] = {
+        {"GIT_CONFIG_SYSTEM", ""}, {"GIT_CONFIG_GLOBAL", ""}, {"XDG_CONFIG_HOME", "/git/config"}};
+    view->survey->home = home_of(NULL, geteuid());
+    read_settings(view, "/etc/gitconfig", 0);
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *value = getenv(places[i].variable);
+        if (value && *value == '/')
+            read_settings(view, arena_format("%s%s", value, places[i].rest), 0);
+    }
+    view->survey->home = NULL;
 }
 
 void git_survey_around(struct git_survey *survey, const char *shared_folder)
@@ -253,9 +294,9 @@ void git_survey_around(struct git_survey *survey, const char *shared_folder)
     if (text_equal(survey->around, path_parent(shared_folder)))
         return;
     if (!survey->around)
-        read_settings(&view, "/etc/gitconfig", 0);
+        read_common_settings(&view);
     survey->around = path_parent(shared_folder);
-    const char *home = stat(shared_folder, &folder) == 0 ? home_of(folder.st_uid) : NULL;
+    const char *home = stat(shared_folder, &folder) == 0 ? home_of(NULL, folder.st_uid) : NULL;
     if (home && !text_equal(home, survey->home)) {
         survey->home = home;
         read_settings(&view, path_from(home, ".gitconfig"), 0);

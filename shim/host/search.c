@@ -16,6 +16,7 @@
 enum {
     MAX_SOCKETS = 1024,
     MAX_PRIVILEGED = 10000,
+    MAX_GIT_WORK = 1 << 27, /* which bounds the memory too; the sweep checks what is not pinned */
 };
 
 struct search {
@@ -110,10 +111,11 @@ git_paths search_git_inputs(strings shares, strings repositories, size_t most)
 {
     struct collector collector = {.most = most};
     struct git_survey survey = {.visit = collect_input, .owner = &collector};
+    git_work = 0;
     EACH(share, shares)
         git_survey_around(&survey, *share);
     EACH(folder, repositories)
-        if (collector.files.count < most)
+        if (collector.files.count < most && git_work < MAX_GIT_WORK)
             git_survey_folder(&survey, *folder);
     return collector.files;
 }

@@ -3,6 +3,7 @@
  * shared folders, one stays as it is if it is harmless, was there at the start, or is the host's.
  */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -131,10 +132,12 @@ static bool host_wrote(struct guard *guard, const struct git_input *input)
            !lies_in_moved_folder(guard, folder, path);
 }
 
-/* The caller closes its `dir`. */
+/* For a path in a shared folder. The caller closes its `dir`. */
 static struct spot spot_at(const struct guard *guard, const char *path)
 {
     const struct swept_folder *folder = folder_holding(guard, path);
+    if (!folder)
+        abort();
     const char *inner = path + strlen(folder->source);
     inner += *inner == '/';
     return (struct spot){folder, spot_open_parent(folder, inner), path_name(inner), inner};

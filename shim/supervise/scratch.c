@@ -164,7 +164,10 @@ static enum walk_next disarm_entry(void *place, const struct walk_entry *entry)
         return WALK_ENTER;
     AUTO_CLOSE int fd = open_resolved(*(int *)place, entry->path, O_PATH | O_NOFOLLOW, 0,
                                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
-    if (fd < 0 ? errno == ENAMETOOLONG : drop_privilege_bits(fd) < 0)
+    /* One that lies too deep to be named is changed on the layer, which is what a commit reads. */
+    if (fd < 0 && errno == ENAMETOOLONG)
+        fd = openat(entry->dir, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0 && drop_privilege_bits(fd) < 0)
         return fail_errno("take the setuid bit from %.200s", entry->path);
     return WALK_ENTER;
 }

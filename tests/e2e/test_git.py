@@ -78,6 +78,16 @@ ROUTES = {
         "hook clean.sh; echo '* filter=f' >.gitattributes",
         "git add .",
     ),
+    "script with a plain name": (
+        "git config core.fsmonitor 'sh -e watch'",
+        "hook watch",
+        "git status",
+    ),
+    "program with a space in its path": (
+        """git config core.fsmonitor '"my tools/watch"'""",
+        "hook 'my tools/watch'",
+        "git status",
+    ),
     "new worktree": (
         "quiet h/pre-commit; git config core.hooksPath h",
         "git worktree add -q wt; hook wt/h/pre-commit",
@@ -379,6 +389,16 @@ def test_a_hooks_link_of_the_hosts_stays(project):
     project.host("quiet h/pre-push; rm -r .git/hooks; ln -s ../h .git/hooks")
     assert project.sandbox(COMMIT).stderr == ""
     assert (project.top / ".git/hooks/pre-push").exists()
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_sandbox_follows_the_users_variables_to_their_settings(project, agentsbx, known):
+    settings = project.home / "elsewhere"
+    settings.write_text("[core]hooksPath=h")
+    env = {**os.environ, "GIT_CONFIG_GLOBAL": str(settings) if known else "/dev/null"}
+    script = f"{HELPERS}PAYLOAD='{project.env['PAYLOAD']}'; hook h/pre-commit"
+    agentsbx("sandbox", "-w", project.top, "--", "sh", "-ec", script, env=env)
+    assert project.runs_payload(f"GIT_CONFIG_GLOBAL={settings} {COMMIT}") != known
 
 
 def test_the_policy_can_leave_git_unguarded(project, make_policy):
