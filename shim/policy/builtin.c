@@ -19,10 +19,8 @@ const char *policy_builtin(const char *name)
     const struct {
         const char *name, *text;
     } builtins[] = {
-        {"default", policy_text_default},
-        {"strict", policy_text_strict},
-        {"packages", policy_text_packages},
-        {"workbench", policy_text_workbench},
+        {"default", policy_text_default},       {"strict", policy_text_strict},
+        {"packages", policy_text_packages},     {"workbench", policy_text_workbench},
         {"unconfined", policy_text_unconfined},
     };
     for (size_t i = 0; i < COUNT_OF(builtins); i++)

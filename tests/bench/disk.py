@@ -165,7 +165,7 @@ def main() -> None:
         cases: dict[str, tuple[Path, Path | None]] = {
             "": (empty, None),
             "Shared folder of 10 files": (empty, small),
-            f"Shared folder of {SHARED_FILES:,} files (goal 100)": (empty, large),
+            f"Shared folder of {SHARED_FILES:,} files (goal 150)": (empty, large),
             f"Image folder of {IMAGE_FILES:,} files (goal 10)": (full, None),
             f"New owner for {REOWNED_FILES:,} files (goal 1000)": (foreign, None),
         }
