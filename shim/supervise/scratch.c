@@ -2,7 +2,10 @@
  * Gives the workload those files of its scratch places that an id-mapped mount does not. Owners are
  * changed through the sandbox's own mounts, and only ever on the container's own layer.
  */
+#include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/sendfile.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -10,12 +13,15 @@
 #include "base/fd.h"
 #include "base/walk.h"
 #include "kernel/image.h"
+#include "shared/table.h"
 #include "supervise/run.h"
 
 enum {
     SAMPLE_SIZE = 128,
     SAMPLE_DEPTH = 2,
     SMALL_FILE = 1 << 20,
+    WORTH_THREADS = 64, /* files to change */
+    MAX_THREADS = 4,
 };
 
 #define COPY_NAME ".agentsbx-copy"
@@ -28,6 +34,14 @@ struct claim {
     bool in_image;     /* the walk is of the place itself, not of the own layer under it */
     size_t sampled;
     bool found_others;
+    int copying_in; /* the folder that last got a copy, or -1. It gets its times back afterwards. */
+    struct stat folder_before;
+
+    /* Threads each walk the whole place, and change the entries of their own part of the folders.
+     */
+    size_t part, parts, changed;
+    bool folder_is_mine;
+    char failure[ERROR_MAX];
 };
 
 static int take_over(const struct claim *claim, int fd)
@@ -48,26 +62,36 @@ static bool lacks_no_attribute(int copy, int source)
     return names == flistxattr(copy, NULL, 0) && names <= (ssize_t)sizeof "security.selinux";
 }
 
+static void leave_folder(struct claim *claim)
+{
+    const struct stat *before = &claim->folder_before;
+    if (claim->copying_in >= 0)
+        futimens(claim->copying_in, (struct timespec[]){before->st_atim, before->st_mtim});
+    close_fd(&claim->copying_in);
+}
+
 /* To change an owner, overlayfs copies the file up and waits for the disk, which for a small file
  * takes over ten times as long as putting a copy in its place. False if the file is still there. */
-static bool replace_by_copy(const struct claim *claim, const struct walk_entry *entry, int fd,
+static bool replace_by_copy(struct claim *claim, const struct walk_entry *entry, int fd,
                             const struct stat *file)
 {
-    struct stat folder;
-    if (!S_ISREG(file->st_mode) || file->st_size > SMALL_FILE || fstat(entry->dir, &folder) < 0)
+    if (!S_ISREG(file->st_mode) || file->st_size > SMALL_FILE)
         return false;
-    AUTO_CLOSE int copy = openat(entry->dir, COPY_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (claim->copying_in < 0 && (fstat(entry->dir, &claim->folder_before) < 0 ||
+                                  (claim->copying_in = fcntl(entry->dir, F_DUPFD_CLOEXEC, 0)) < 0))
+        return false;
+    AUTO_CLOSE int copy = openat(entry->dir, COPY_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                 file->st_mode & ACCESSPERMS);
     if (copy < 0)
         return false;
     AUTO_CLOSE int source = reopen_fd(fd, O_RDONLY | O_NONBLOCK);
     bool replaced = source >= 0 && lacks_no_attribute(copy, source) &&
                     sendfile(copy, source, NULL, (size_t)file->st_size) == file->st_size &&
-                    take_over(claim, copy) == 0 && fchmod(copy, file->st_mode & ACCESSPERMS) == 0 &&
+                    take_over(claim, copy) == 0 &&
                     futimens(copy, (struct timespec[]){file->st_atim, file->st_mtim}) == 0 &&
                     renameat(entry->dir, COPY_NAME, entry->dir, entry->name) == 0;
     if (!replaced)
         unlinkat(entry->dir, COPY_NAME, 0);
-    futimens(entry->dir, (struct timespec[]){folder.st_atim, folder.st_mtim});
     return replaced;
 }
 
@@ -77,6 +101,8 @@ static enum walk_next claim_entry(void *owner, const struct walk_entry *entry)
 {
     struct claim *claim = owner;
     struct stat walked, file;
+    if (entry->first)
+        leave_folder(claim);
     if (entry->type == DT_CHR ||
         fstatat(entry->dir, entry->name, &walked, AT_SYMLINK_NOFOLLOW) < 0 ||
         walked.st_uid == claim->own_on_disk || (claim->in_image && is_frozen(walked.st_mode)))
@@ -90,7 +116,60 @@ static enum walk_next claim_entry(void *owner, const struct walk_entry *entry)
     else if (!(claim->in_image && replace_by_copy(claim, entry, fd, &file)) &&
              take_over(claim, fd) < 0 && errno != ENOENT)
         return fail_errno("give %s to the workload", entry->path);
+    claim->changed++;
     return WALK_ENTER;
+}
+
+static enum walk_next claim_first_entries(void *owner, const struct walk_entry *entry)
+{
+    struct claim *claim = owner;
+    return claim->changed == WORTH_THREADS ? fail("it is large") : claim_entry(claim, entry);
+}
+
+static enum walk_next claim_own_part(void *owner, const struct walk_entry *entry)
+{
+    struct claim *claim = owner;
+    if (entry->first)
+        claim->folder_is_mine =
+            table_key(0, entry->path, entry->path_size - strlen(entry->name)) % claim->parts ==
+            claim->part;
+    if (claim->folder_is_mine)
+        return claim_entry(claim, entry);
+    return entry->path_size < PATH_MAX ? WALK_ENTER : WALK_SKIP;
+}
+
+static void *walk_own_part(void *owner)
+{
+    struct claim *claim = owner;
+    if (walk_tree(claim->place, 0, claim_own_part, claim) < 0)
+        snprintf(claim->failure, sizeof claim->failure, "%s", error_text());
+    leave_folder(claim);
+    return NULL;
+}
+
+static int claim_in_parts(const struct claim *whole)
+{
+    struct claim parts[MAX_THREADS];
+    pthread_t threads[MAX_THREADS];
+    bool started[MAX_THREADS];
+    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    size_t count = cpus < 1 ? 1 : cpus < MAX_THREADS ? (size_t)cpus : MAX_THREADS;
+    for (size_t i = 0; i < count; i++) {
+        parts[i] = *whole;
+        parts[i].part = i;
+        parts[i].parts = count;
+        started[i] = i && pthread_create(&threads[i], NULL, walk_own_part, &parts[i]) == 0;
+    }
+    int result = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (started[i])
+            pthread_join(threads[i], NULL);
+        else
+            walk_own_part(&parts[i]);
+        if (parts[i].failure[0])
+            result = fail("%s", parts[i].failure);
+    }
+    return result;
 }
 
 static enum walk_next sample_entry(void *owner, const struct walk_entry *entry)
@@ -113,7 +192,16 @@ static int claim_images_files(struct claim claim, bool unmapped)
         walk_tree(claim.place, 0, sample_entry, &claim);
     claim.own_on_disk = claim.uid;
     claim.in_image = true;
-    return unmapped || claim.found_others ? walk_tree(claim.place, 0, claim_entry, &claim) : 0;
+    claim.changed = 0;
+    if (!unmapped && !claim.found_others)
+        return 0;
+    mode_t mask = umask(0); /* so that each copy is made with its final mode */
+    int result = walk_tree(claim.place, 0, claim_first_entries, &claim);
+    leave_folder(&claim);
+    if (result < 0 && claim.changed == WORTH_THREADS)
+        result = claim_in_parts(&claim);
+    umask(mask);
+    return result;
 }
 
 static int claim_place(const struct run *run, int layer, const char *path)
@@ -128,7 +216,8 @@ static int claim_place(const struct run *run, int layer, const char *path)
     if (place < 0 || fstat(place, &folder) < 0 || !S_ISDIR(folder.st_mode) ||
         fstat(root, &top) < 0 || folder.st_dev != top.st_dev)
         return 0;
-    struct claim claim = {place, plan->main.host_uid, plan->main.host_gid, .own_on_disk = -1U};
+    struct claim claim = {place, plan->main.host_uid, plan->main.host_gid, .own_on_disk = -1U,
+                          .copying_in = -1};
     if (!(folder.st_mode & S_IWOTH) && folder.st_uid != claim.uid && take_over(&claim, place) < 0)
         return fail_errno("give %s to the workload", path);
 

@@ -10,6 +10,7 @@ import contextlib
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -79,6 +80,7 @@ class Lab:
         )
         took = time.perf_counter() - began
         subprocess.run(["umount", "--lazy", bundle / "merged"], check=True)
+        shutil.rmtree(bundle)  # as the engine would
         if result.returncode and b"disk limit" not in result.stderr:
             raise RuntimeError(result.stderr.decode())
         return result.returncode, took * 1000

@@ -100,7 +100,8 @@ WORKDIR /app
 RUN mkdir sub && cd sub && echo text >plain && : >empty && ln -s plain link && mkfifo fifo && \\
     head -c 3000000 /dev/urandom >large && install -m 750 /bin/true program && \\
     echo mine >../.agentsbx-copy && echo beside >../beside && \\
-    chown -hR 1000:1000 /app/* /app/.agentsbx-copy && touch -hd 2001-02-03 * .
+    for i in $(seq 20); do mkdir $i && seq 20 | (cd $i && split -l 1); done && chmod 666 1/* && \\
+    chown -hR 1000:1000 /app/* /app/.agentsbx-copy && find . -exec touch -hd 2001-02-03 {} +
 """
 
 
