@@ -32,6 +32,7 @@ struct folder_facts {
     /* Only for a folder that will be writable. */
     strings privileged;
     strings repositories; /* the folders that git might take for one, by their whole paths */
+    strings notable;      /* as in struct shared_folder */
 };
 
 /* A file or folder from which the host's git takes settings or programs, or a link to one. */

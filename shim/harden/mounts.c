@@ -122,8 +122,8 @@ static void guard_share(struct hardened *plan, struct mount_index *kept, const s
     if (!S_ISDIR(source->file.mode))
         return;
     if (source->kind != SOURCE_POD && source->kind != SOURCE_VOLUME) {
-        *LIST_ADD(&plan->swept) =
-            (struct shared_folder){mount->source, mount->destination, mount->device, mount->inode};
+        *LIST_ADD(&plan->swept) = (struct shared_folder){
+            mount->source, mount->destination, mount->device, mount->inode, source->notable};
         strings_extend(&plan->repositories, source->repositories);
         pin_protected(plan, kept, mount);
     }

@@ -179,6 +179,7 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
     source->sockets = untrusted ? contents.sockets : (strings){0};
     source->privileged = contents.privileged;
     source->repositories = contents.repositories;
+    source->notable = contents.notable;
     return 0;
 }
 

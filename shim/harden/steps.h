@@ -51,8 +51,8 @@ enum source_kind {
 struct source {
     struct file_facts file;
     enum source_kind kind;
-    strings sockets, privileged, repositories; /* as in struct folder_facts */
-    strings hidden;                            /* key folders, relative to it */
+    strings sockets, privileged, repositories, notable; /* as in struct folder_facts */
+    strings hidden;                                     /* key folders, relative to it */
 };
 
 /* Refuses a bind mount that would hand the workload something of the host's. */

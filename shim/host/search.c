@@ -16,6 +16,7 @@
 enum {
     MAX_SOCKETS = 1024,
     MAX_PRIVILEGED = 10000,
+    MAX_NOTABLE = 10000,
     MAX_GIT_WORK = 1 << 27, /* which bounds the memory too; the sweep checks what is not pinned */
 };
 
@@ -25,6 +26,7 @@ struct search {
     uid_t user;
     struct privileged_search *privileged; /* NULL if the folder will be read-only */
     struct folder_facts *found;
+    bool folder_is_notable;
 };
 
 /* Without root the workload is the folder's owner, so it could undo a chmod and look inside. */
@@ -46,6 +48,17 @@ static bool is_dead_socket(const struct walk_entry *entry)
     return connect(probe, (struct sockaddr *)&address, sizeof address) < 0 && errno == ECONNREFUSED;
 }
 
+/* A list that would be large is dropped, and the sweeper then walks everything. */
+static void note_folder(struct search *search, const struct walk_entry *entry)
+{
+    strings *notable = &search->found->notable;
+    search->folder_is_notable = true;
+    if (notable->count == MAX_NOTABLE || entry->path_size >= PATH_MAX)
+        *notable = (strings){0};
+    if (notable->count)
+        strings_add(notable, arena_copy(entry->path, entry->path_size - strlen(entry->name)));
+}
+
 static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
 {
     struct search *search = owner;
@@ -60,7 +73,12 @@ static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
         return fail("it holds more than the limit of %d sockets in use", MAX_SOCKETS);
     if (!search->privileged)
         return WALK_ENTER;
-    if (git_marks_repository(entry->name) && entry->path_size < PATH_MAX)
+    bool marks_repository = git_marks_repository(entry->name);
+    search->folder_is_notable &= !entry->first;
+    if (!search->folder_is_notable &&
+        (marks_repository || entry->type == DT_LNK || entry->type == DT_FIFO))
+        note_folder(search, entry);
+    if (marks_repository && entry->path_size < PATH_MAX)
         strings_add(&found->repositories, path_parent(path_from(search->folder, entry->path)));
     return privileged_look_at(search->privileged, entry) < 0 ? WALK_FAIL : WALK_ENTER;
 }
@@ -72,8 +90,10 @@ int search_folder(const char *folder, const char *const *key_folders, bool writa
         open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
     if (top < 0)
         return fail_errno("open %s", folder);
-    struct search search = {folder, key_folders, geteuid(),
-                            writable ? privileged_begin(folder) : NULL, out};
+    struct search search = {
+        folder, key_folders, geteuid(), writable ? privileged_begin(folder) : NULL, out, false};
+    if (writable)
+        strings_add(&out->notable, "");
     /* Without root, what this user may not read the workload may not either. */
     unsigned flags = WALK_CROSS_MOUNTS | (geteuid() ? WALK_SKIP_FORBIDDEN : 0);
     int result = walk_tree(top, flags, note_entry, &search);

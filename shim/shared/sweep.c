@@ -94,7 +94,8 @@ int sweep_run(struct sweep *sweep)
 
 int sweep_add_folder(struct sweep *sweep, const struct shared_folder *shared)
 {
-    struct swept_folder folder = {.source = shared->source, .destination = shared->destination};
+    struct swept_folder folder = {
+        .source = shared->source, .destination = shared->destination, .notable = shared->notable};
     AUTO_CLOSE int fd =
         open_resolved(AT_FDCWD, shared->source, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
     if (fd < 0 || fstat(fd, &folder.top) < 0)

@@ -8,6 +8,7 @@ struct swept_folder {
     const char *source, *destination;
     int fd;
     struct stat top;
+    strings notable;
     bool watched;   /* the claims cover it; otherwise all that is new counts as the sandbox's */
     strings unmade; /* protected paths that do not exist yet; NULL once recorded */
     struct buffer repositories; /* the folders that may be one, each path ending in a NUL */

@@ -38,6 +38,7 @@ struct pass {
     uint64_t steps_left;
     bool kept_link, saw_others_trap;
     struct table leads_to_trap; /* links on the way to a trap that must be left alone */
+    struct table only;          /* unless it is empty, the paths of the folders to enter */
 };
 
 static struct ancestor *ancestor_at(const struct pass *pass, size_t depth)
@@ -286,7 +287,10 @@ static enum walk_next visit(void *owner, const struct walk_entry *entry)
         remedy_failed(pass->sweep, pass->folder);
     }
     arena_release(mark);
-    return WALK_ENTER;
+    return entry->type == DT_DIR && pass->only.count &&
+                   !table_find(&pass->only, key_of(0, entry->path))
+               ? WALK_SKIP
+               : WALK_ENTER;
 }
 
 static void walk_folder(struct pass *pass, handler *handle)
@@ -302,9 +306,20 @@ static void walk_folder(struct pass *pass, handler *handle)
     buffer_free(&pass->ancestors);
 }
 
+static void add_with_ancestors(struct table *folders, const char *path)
+{
+    for (size_t end = strlen(path) + 1; end-- > 0;)
+        if ((end == 0 || path[end] == '/') && (*table_add(folders, table_key(0, path, end)))++)
+            return;
+}
+
 void links_remember(struct sweep *sweep, struct swept_folder *folder)
 {
-    walk_folder(&(struct pass){.sweep = sweep, .folder = folder}, remember);
+    struct pass pass = {.sweep = sweep, .folder = folder};
+    EACH(path, folder->notable)
+        add_with_ancestors(&pass.only, *path);
+    walk_folder(&pass, remember);
+    table_free(&pass.only);
 }
 
 size_t links_count_traps(struct sweep *sweep, struct swept_folder *folder)

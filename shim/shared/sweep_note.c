@@ -96,9 +96,11 @@ void sweep_note_close(int state_dir, int note, int result)
 /* A folder that is gone, or is another by now, is left alone. */
 static int reopen_folder(struct sweep *sweep, const struct json *noted)
 {
-    struct shared_folder shared = {
-        json_get_text(noted, "source"), json_get_text(noted, "destination"),
-        json_get_number(noted, "device"), json_get_number(noted, "inode")};
+    struct shared_folder shared = {json_get_text(noted, "source"),
+                                   json_get_text(noted, "destination"),
+                                   json_get_number(noted, "device"),
+                                   json_get_number(noted, "inode"),
+                                   {0}};
     if (!shared.source || !shared.destination)
         return fail(NOTE " is damaged");
     if (sweep_add_folder(sweep, &shared) < 0)

@@ -16,6 +16,9 @@ struct shared_folder {
     const char *destination; /* in the sandbox */
     dev_t device;            /* with `inode`, the source as it was judged */
     ino_t inode;
+    /* The folders in it that hold a link, a FIFO or a repository, each as "a/b/". They spare the
+     * sweeper a second walk of all the rest at the start. Empty if they are not known. */
+    strings notable;
 };
 typedef LIST(struct shared_folder) shared_folders;
 

@@ -129,7 +129,7 @@ static void a_replaced_folder_fails_the_start(void **state)
 {
     (void)state;
     struct sweep sweep = {0};
-    assert_int_equal(sweep_add_folder(&sweep, &(struct shared_folder){top, "/w", 1, 1}), -1);
+    assert_int_equal(sweep_add_folder(&sweep, &(struct shared_folder){top, "/w", 1, 1, {0}}), -1);
     assert_non_null(strstr(error_text(), "was replaced"));
 }
 
