@@ -31,16 +31,13 @@ struct claim {
     uid_t uid;
     gid_t gid;
     uid_t own_on_disk; /* the owner that the walked folder shows for the workload's files */
-    bool in_image;     /* the walk is of the place itself, not of the own layer under it */
-    size_t sampled;
-    bool found_others;
-    int copying_in; /* the folder that last got a copy, or -1. It gets its times back afterwards. */
+    size_t sampled, changed;
+    /* Each thread walks the whole place, and changes the entries of its own part of the folders. */
+    size_t part, parts;
     struct stat folder_before;
-
-    /* Threads each walk the whole place, and change the entries of their own part of the folders.
-     */
-    size_t part, parts, changed;
-    bool folder_is_mine;
+    int copying_in; /* the folder that last got a copy, or -1. It gets its times back afterwards. */
+    bool in_image;  /* the walk is of the place itself, not of the own layer under it */
+    bool found_others, folder_is_mine;
     char failure[ERROR_MAX];
 };
 
@@ -150,7 +147,7 @@ static void *walk_own_part(void *owner)
 static int claim_in_parts(const struct claim *whole)
 {
     struct claim parts[MAX_THREADS];
-    pthread_t threads[MAX_THREADS];
+    pthread_t threads[MAX_THREADS] = {0};
     bool started[MAX_THREADS];
     long cpus = sysconf(_SC_NPROCESSORS_ONLN);
     size_t count = cpus < 1 ? 1 : cpus < MAX_THREADS ? (size_t)cpus : MAX_THREADS;

@@ -49,8 +49,8 @@ static void start_without_waiting(const char *folder)
     };
     struct stat judged = {0};
     stat(folder, &judged);
-    *LIST_ADD(&setup.folders) = (struct shared_folder){arena_format("%s/%s", top, folder), "/w",
-                                                       judged.st_dev, judged.st_ino};
+    *LIST_ADD(&setup.folders) = (struct shared_folder){
+        arena_format("%s/%s", top, folder), "/w", judged.st_dev, judged.st_ino, {0}};
     channel = sweeper_start(&setup, &enclosure);
     assert_ok(channel);
 }
