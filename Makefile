@@ -3,12 +3,12 @@ VERSION := 0.1.0
 BUILD ?= build
 BIN := $(BUILD)/agentsbx
 
-# What init and the supervisor run lies together, so that they map fewer of the program's pages.
-RESIDENT := $(foreach part,git shared inspect audit cgroup state launch init kernel supervise base, \
-	$(sort $(wildcard shim/$(part)/*.c)))
-SOURCES := $(sort $(filter-out $(RESIDENT),$(wildcard shim/*/*.c))) $(RESIDENT)
-HEADERS := $(sort $(wildcard shim/*/*.h))
-LIB_SOURCES := $(filter-out shim/cli/main.c,$(SOURCES))
+sources_in = $(sort $(shell find $(addprefix shim/,$(1)) -name '*.c'))
+# What the long-lived processes run lies together, so that they map fewer of the program's pages.
+SOURCES := $(call sources_in,commands decide workers/proxy) \
+	$(call sources_in,workers/folders workers/streams lib launch monitor base)
+HEADERS := $(sort $(shell find shim -name '*.h'))
+LIB_SOURCES := $(filter-out shim/commands/main.c,$(SOURCES))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 POLICIES := $(sort $(wildcard policy/*.json))
 
@@ -26,7 +26,7 @@ override LDFLAGS += -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sec
 LINK ?= static
 archive = $(if $(filter static,$(LINK)),$(filter /%,$(shell $(CC) -print-file-name=lib$(1).a 2>/dev/null)))
 LDLIBS := $(or $(call archive,yajl_s),-lyajl)
-LDLIBS += $(foreach name,cap nettle seccomp,$(or $(call archive,$(name)),-l$(name)))
+LDLIBS += $(foreach name,cap nettle pcre2-8 seccomp,$(or $(call archive,$(name)),-l$(name)))
 # From version 3, libcgroup's archive needs libsystemd and clashes with libseccomp's.
 LDLIBS += $(or $(shell grep -L sd_bus_ $(call archive,cgroup) </dev/null | grep ^/),-lcgroup)
 
@@ -41,7 +41,7 @@ $(BUILD)/%.o: %.c Makefile
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
 
 # The assembler includes the built-in policies, which the compiler's dependency list misses.
-$(BUILD)/shim/policy/builtin.o: $(POLICIES)
+$(BUILD)/shim/decide/policy/builtin.o: $(POLICIES)
 
 clean:
 	rm -rf $(BUILD)

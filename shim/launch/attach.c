@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "kernel/terminal.h"
+#include "lib/kernel/terminal.h"
 
 static int engine_terminal(const char *console_socket)
 {

@@ -1,8 +1,8 @@
 /* A command that stands in for a sandboxed process: it has its streams, signals and exit status. */
 #pragma once
 
-#include "state/control.h"
-#include "supervise/supervisor.h"
+#include "lib/state/control.h"
+#include "monitor/monitor.h"
 
 /*
  * The streams to hand to a supervisor: a new terminal whose master goes to the engine's console

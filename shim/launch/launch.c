@@ -10,13 +10,13 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
-#include "cgroup/pacing.h"
-#include "init/hooks.h"
-#include "init/init.h"
-#include "kernel/namespaces.h"
+#include "launch/init/hooks.h"
+#include "launch/init/init.h"
 #include "launch/spawn.h"
-#include "state/control.h"
-#include "supervise/records.h"
+#include "lib/cgroup/pacing.h"
+#include "lib/kernel/namespaces.h"
+#include "lib/state/control.h"
+#include "monitor/records.h"
 
 enum {
     MANY_MOUNTS = 256,

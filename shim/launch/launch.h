@@ -1,7 +1,7 @@
 /* From a hardened spec to a sandbox that is created and waiting, and from there to nothing left. */
 #pragma once
 
-#include "supervise/supervisor.h"
+#include "monitor/monitor.h"
 
 struct launch_options {
     const char *state_root;

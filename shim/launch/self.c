@@ -9,7 +9,7 @@
 
 #include "base/fd.h"
 #include "base/places.h"
-#include "kernel/mounts.h"
+#include "lib/kernel/mounts.h"
 
 static bool is_out_of_reach(const struct policy *policy, int binary)
 {

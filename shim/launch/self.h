@@ -1,7 +1,7 @@
 /* Keeping the runtime's own binary out of a workload's reach (CVE-2019-5736). */
 #pragma once
 
-#include "harden/harden.h"
+#include "decide/harden/harden.h"
 
 /*
  * A program can name /proc/self/exe as its interpreter, and so get hold of this binary. If the

@@ -10,8 +10,8 @@
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "kernel/creds.h"
-#include "kernel/namespaces.h"
+#include "lib/kernel/creds.h"
+#include "lib/kernel/namespaces.h"
 
 static pid_t fork_into(const struct spec *spec, uint64_t flags, int born_in, int *pidfd)
 {

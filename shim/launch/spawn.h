@@ -1,7 +1,7 @@
 /* Forking init into its user and PID namespaces. */
 #pragma once
 
-#include "spec/spec.h"
+#include "lib/spec/spec.h"
 
 /*
  * Like fork: returns 0 in init, which is the caller's child. `enclosure` is a pidfd whose PID

@@ -8,10 +8,10 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/walk.h"
-#include "init/hooks.h"
+#include "launch/init/hooks.h"
 #include "launch/launch.h"
-#include "state/control.h"
-#include "supervise/records.h"
+#include "lib/state/control.h"
+#include "monitor/records.h"
 
 enum {
     SUPERVISOR_PATIENCE_MS = 30000,

@@ -3,9 +3,9 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "commands/sandbox/job_line.h"
+#include "commands/sandbox/lines.h"
 #include "fuzz.h"
-#include "sandbox/job_line.h"
-#include "sandbox/lines.h"
 
 static void read_job(struct bytes text)
 {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "git/settings.h"
+#include "lib/git/settings.h"
 
 /* The sweep switches a setting off by its bytes, so with those gone no setting may be left. */
 static void check(bool (*parse)(const char *, size_t, git_settings *), const char *data,

@@ -4,9 +4,9 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "commands/report/report.h"
+#include "commands/report/suggest.h"
 #include "fuzz.h"
-#include "report/report.h"
-#include "report/suggest.h"
 
 static void fuzz_one(const char *data, size_t size)
 {

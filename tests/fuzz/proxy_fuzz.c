@@ -1,10 +1,10 @@
 /* What a workload or a server sends the proxy. The first byte is the size of each read. */
 #include <string.h>
 
-#include "egress/allowlist.h"
-#include "egress/hello.h"
-#include "egress/http.h"
 #include "fuzz.h"
+#include "workers/proxy/allowlist.h"
+#include "workers/proxy/hello.h"
+#include "workers/proxy/http.h"
 
 static void read_request(struct request *request, const char *data, size_t size, size_t piece)
 {

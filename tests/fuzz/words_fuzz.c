@@ -1,8 +1,8 @@
 /* Text that a caller or a workload wrote: as a command line, a message, and a failed run's output.
  */
 #include "fuzz.h"
-#include "inspect/code.h"
-#include "inspect/complaint.h"
+#include "lib/inspect/code.h"
+#include "lib/inspect/complaint.h"
 
 static void fuzz_one(const char *data, size_t size)
 {

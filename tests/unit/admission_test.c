@@ -2,8 +2,8 @@
 
 #include <glob.h>
 
-#include "audit/admission.h"
 #include "base/clock.h"
+#include "lib/audit/admission.h"
 
 static struct admission_settings limits;
 

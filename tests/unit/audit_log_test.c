@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "audit/forward.h"
+#include "lib/audit/forward.h"
 
 #define FIRST_DAY "2027-03-01.jsonl"
 

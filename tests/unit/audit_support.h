@@ -17,12 +17,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "audit/folder.h"
-#include "audit/log.h"
 #include "base/fd.h"
 #include "base/units.h"
-#include "report/moment.h"
-#include "report/report.h"
+#include "commands/report/moment.h"
+#include "commands/report/report.h"
+#include "lib/audit/folder.h"
+#include "lib/audit/log.h"
 
 static const char *top;
 static struct audit_settings settings;

@@ -7,8 +7,8 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "cgroup/folders.h"
-#include "cgroup/place.h"
+#include "lib/cgroup/folders.h"
+#include "lib/cgroup/place.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cgroup/settings.h"
-#include "cgroup/systemd.h"
+#include "lib/cgroup/settings.h"
+#include "lib/cgroup/systemd.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>

@@ -1,7 +1,7 @@
 #include "inspect_support.h"
 
 #include "base/digest.h"
-#include "inspect/code.h"
+#include "lib/inspect/code.h"
 
 static mask_list defaults(void)
 {

@@ -11,8 +11,8 @@
 #include <string.h>
 
 #undef fail /* cmocka's; base/error.h has its own */
-#include "policy/policy.h"
-#include "spec/spec.h"
+#include "decide/policy/policy.h"
+#include "lib/spec/spec.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 
-#include "shared/account.h"
-#include "shared/disk_meter.h"
-#include "shared/inode.h"
+#include "workers/folders/inode.h"
+#include "workers/folders/meter/account.h"
+#include "workers/folders/meter/disk_meter.h"
 
 enum {
     MB = 1 << 20,

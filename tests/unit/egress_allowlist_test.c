@@ -1,6 +1,6 @@
 #include "egress_support.h"
 
-#include "egress/allowlist.h"
+#include "workers/proxy/allowlist.h"
 
 static allowlist rules_of(strings texts)
 {

@@ -2,8 +2,8 @@
 
 #include <stdbool.h>
 
-#include "cgroup/budget.h"
-#include "egress/budget.h"
+#include "lib/cgroup/budget.h"
+#include "workers/proxy/budget.h"
 
 enum {
     MS = 1000 * 1000,

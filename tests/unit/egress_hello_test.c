@@ -1,6 +1,6 @@
 #include "egress_support.h"
 
-#include "egress/hello.h"
+#include "workers/proxy/hello.h"
 
 struct text {
     const char *data;

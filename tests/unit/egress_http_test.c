@@ -1,7 +1,7 @@
 #include "egress_support.h"
 
 #include "base/text.h"
-#include "egress/http.h"
+#include "workers/proxy/http.h"
 
 #define POST "POST http://a.example/ HTTP/1.1\r\n"
 #define FORWARDED_POST "POST / HTTP/1.1\r\nHost: a.example\r\n"

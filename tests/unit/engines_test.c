@@ -1,8 +1,8 @@
 /* Which paths count as the engine's own, for each engine's real layout and for imitations of it. */
 #include "config_support.h"
 
+#include "decide/harden/steps.h"
 #include "fake_host.h"
-#include "harden/steps.h"
 
 #define POD_UID "f27d151a-96cd-44e7-a679-6e3ac1fdb692"
 #define TASKS "/io.containerd.runtime.v2.task/"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "harden/harden.h"
+#include "decide/harden/harden.h"
 
 #define FAKE_ID "93b7d0ab7fdcf4f6cdee7cec1396ae5b3ec42ca0d595bc971db3921db742f92d"
 #define FAKE_DOCKER_BUNDLE(id) path_from("/run/containerd/moby", id)

@@ -14,9 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "harden/harden.h"
-#include "kernel/filter.h"
-#include "spec/readers.h"
+#include "decide/harden/harden.h"
+#include "lib/kernel/filter.h"
+#include "lib/spec/readers.h"
 
 #define ALLOWED SECCOMP_RET_ALLOW
 #define LOGGED SECCOMP_RET_USER_NOTIF /* the supervisor records it, and answers */

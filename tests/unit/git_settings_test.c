@@ -1,7 +1,7 @@
 /* The reader of git's settings, against git itself. */
 #include "sweep_support.h"
 
-#include "git/settings.h"
+#include "lib/git/settings.h"
 
 /* Some versions of git read a tab or a carriage return inside a value as a space. */
 static const char *with_spaces(const char *text)

@@ -2,10 +2,10 @@
  */
 #include "config_support.h"
 
+#include "decide/harden/mount_index.h"
+#include "decide/harden/steps.h"
 #include "guarantees.h"
-#include "harden/mount_index.h"
-#include "harden/steps.h"
-#include "spec/readers.h"
+#include "lib/spec/readers.h"
 
 #define DOCKER_DATA "/var/lib/docker"
 

@@ -1,4 +1,4 @@
-/* Shared by the tests of shim/inspect. */
+/* Shared by the tests of shim/lib/inspect. */
 #pragma once
 
 #include <setjmp.h>

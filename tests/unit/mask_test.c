@@ -1,6 +1,6 @@
 #include "inspect_support.h"
 
-#include "inspect/mask.h"
+#include "lib/inspect/mask.h"
 
 #define AWS_KEY \
     "AKIA"      \

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "policy/policy.h"
+#include "decide/policy/policy.h"
 
 static inline void add_set(struct buffer *out, strings list)
 {

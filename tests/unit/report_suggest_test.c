@@ -1,7 +1,7 @@
 /* `policy suggest`: each overlay is loaded as a policy, and judged by what that then allows. */
 #include "audit_support.h"
 
-#include "report/suggest.h"
+#include "commands/report/suggest.h"
 
 static const char *printed;
 

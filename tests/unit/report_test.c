@@ -1,9 +1,9 @@
 /* Reading the log: verify, list, show and stats. */
 #include "audit_support.h"
 
+#include "base/columns.h"
 #include "base/path.h"
-#include "base/table.h"
-#include "report/tally.h"
+#include "commands/report/tally.h"
 
 #define DAY "2027-03-01.jsonl"
 #define EVERYTHING ((struct filter){.id = NULL})
@@ -294,13 +294,13 @@ static void a_flood_of_names_does_not_push_out_the_frequent_one(void **state)
 static void tables_align_by_characters(void **state)
 {
     (void)state;
-    struct table table = {0};
-    table_add_row(&table, CELLS("A", "B", "C"));
-    table_add_row(&table, CELLS("\xc3\xa9\t", NULL, "c"));
-    table_add_row(&table, CELLS("a", "bb"));
-    assert_string_equal(OUTPUT_OF((table_print(&table), 0)), "A      B   C\n"
-                                                             "\xc3\xa9\\x09      c\n"
-                                                             "a      bb\n");
+    struct columns table = {0};
+    columns_add_row(&table, CELLS("A", "B", "C"));
+    columns_add_row(&table, CELLS("\xc3\xa9\t", NULL, "c"));
+    columns_add_row(&table, CELLS("a", "bb"));
+    assert_string_equal(OUTPUT_OF((columns_print(&table), 0)), "A      B   C\n"
+                                                               "\xc3\xa9\\x09      c\n"
+                                                               "a      bb\n");
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 #include "inspect_support.h"
 
-#include "inspect/rules.h"
+#include "lib/inspect/rules.h"
 
 static rule_list defaults(void)
 {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
-#include "inspect/signature.h"
+#include "lib/inspect/signature.h"
 
 #define CODE "print(1)\n"
 

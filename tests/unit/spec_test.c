@@ -4,7 +4,7 @@
 #include <linux/mount.h>
 #include <sys/resource.h>
 
-#include "spec/readers.h"
+#include "lib/spec/readers.h"
 
 static struct spec spec;
 

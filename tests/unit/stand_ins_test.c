@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
-#include "supervise/run.h"
+#include "monitor/run.h"
 
 static void add_child(void)
 {

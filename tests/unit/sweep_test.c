@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 
 #include "base/units.h"
-#include "shared/inode.h"
-#include "shared/sweep.h"
+#include "workers/folders/inode.h"
+#include "workers/folders/sweep/sweep.h"
 
 static struct audit_settings audit;
 static const char *notice;

@@ -1,0 +1,117 @@
+/* `audit list` and `audit show`: records, printed as they are read. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/columns.h"
+#include "base/units.h"
+#include "commands/report/describe.h"
+#include "commands/report/moment.h"
+#include "commands/report/print.h"
+#include "commands/report/report.h"
+
+enum {
+    SECONDS_SIZE = sizeof "2027-01-02T15:04:05" - 1,
+    EVENT_WIDTH = sizeof "protected" - 1,
+    MAX_SUMMARY = 200,
+};
+
+static const struct columns list_columns = {.widths = {SECONDS_SIZE + 1, 12, EVENT_WIDTH}};
+static const struct columns timeline_columns = {.widths = {sizeof "+100.000s" - 1, EVENT_WIDTH}};
+
+struct listing {
+    bool json;
+    uint64_t to_skip;
+    bool begun;
+    uint64_t began_us;
+};
+
+static void print_line(const struct record *record)
+{
+    print_json(record->line.text, record->line.size);
+    putchar('\n');
+}
+
+static enum visited list_record(void *context, const struct record *record)
+{
+    struct listing *listing = context;
+    if (listing->to_skip) {
+        listing->to_skip--;
+        return VISIT_DONE;
+    }
+    const struct json *tree = record_parse(record);
+    if (!tree)
+        return VISIT_DAMAGED;
+    if (listing->json)
+        print_line(record);
+    else
+        columns_print_row(&list_columns,
+                          CELLS(arena_format("%.*sZ", SECONDS_SIZE, record->field[FIELD_TIME]),
+                                short_id(record->field[FIELD_ID]), record->field[FIELD_EVENT],
+                                cut_to(summarize_record(tree), MAX_SUMMARY)));
+    return ferror(stdout) && print_finish() < 0 ? VISIT_FAILED : VISIT_DONE;
+}
+
+int report_list(const char *dir, const struct filter *filter, const struct list_options *options)
+{
+    uint64_t count = 0;
+    struct position from = {0};
+    if (options->tail != UNLIMITED && query_rewind(dir, filter, options->tail, &from, &count) < 0)
+        return -1;
+    struct listing listing = {.json = options->json};
+    listing.to_skip = count > options->tail ? count - options->tail : 0;
+    if (!options->json)
+        columns_print_row(&list_columns, CELLS("TIME", "ID", "EVENT", "WHAT"));
+    struct query query = {dir,
+                          *filter,
+                          .from = from,
+                          .follow = options->follow,
+                          .visit = list_record,
+                          .owner = &listing};
+    return query_run(&query) < 0 ? -1 : print_finish();
+}
+
+static void print_heading(struct listing *listing, const struct record *record, uint64_t time_us)
+{
+    AUTO_BUFFER struct buffer heading = {0};
+    buffer_add_escaped(&heading, arena_format("Run %s, begun %s", record->field[FIELD_ID],
+                                              record->field[FIELD_TIME]));
+    printf("%s%s\n", listing->begun ? "\n" : "", heading.data);
+    listing->begun = true;
+    listing->began_us = time_us;
+}
+
+static enum visited show_record(void *context, const struct record *record)
+{
+    struct listing *listing = context;
+    const struct json *tree = record_parse(record);
+    if (!tree)
+        return VISIT_DAMAGED;
+    uint64_t time_us = listing->began_us;
+    (void)parse_timestamp(record->field[FIELD_TIME], &time_us);
+    if (!listing->begun || record_is(record, "create"))
+        print_heading(listing, record, time_us);
+
+    const char *offset =
+        arena_format("%+.3fs", (double)(int64_t)(time_us - listing->began_us) / 1e6);
+    strings lines = describe_record(tree);
+    EACH(line, lines)
+        columns_print_row(&timeline_columns, line == lines.items
+                                                 ? CELLS(offset, record->field[FIELD_EVENT], *line)
+                                                 : CELLS(NULL, NULL, *line));
+    return VISIT_DONE;
+}
+
+int report_timeline(const char *dir, const char *id, bool json)
+{
+    struct listing listing = {.json = json};
+    struct query query = {dir, .visit = json ? list_record : show_record, .owner = &listing};
+    query.filter = (struct filter){.id = query_resolve_id(dir, id), .whole_id = true};
+    if (!query.filter.id)
+        return -1;
+    /* `last` is one run, so earlier ones with the same id need not be looked for. */
+    struct filter creation = {.id = query.filter.id, .whole_id = true, .events = STRINGS("create")};
+    uint64_t count;
+    if (text_equal(id, "last") && query_rewind(dir, &creation, 1, &query.from, &count) < 0)
+        return -1;
+    return query_run(&query) < 0 ? -1 : print_finish();
+}

@@ -1,0 +1,256 @@
+#include "commands/report/query.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands/report/tally.h"
+
+enum {
+    FOLLOW_PAUSE_US = 100000,
+    FIRST_STEP_BYTES = 256 << 10,
+    LONGEST_STEP_BYTES = 16 << 20,
+};
+
+struct search {
+    const struct query *query;
+    bool by_owner;
+    struct tally owned; /* the runs and execs of that owner which have not ended */
+    uint64_t matched;
+    struct position last_match;
+};
+
+static bool names_an_owner(const char *event)
+{
+    return TEXT_IS_ONE_OF(event, "create", "refused", "exec");
+}
+
+static bool needs_detail(const void *context, const char *event)
+{
+    const struct search *search = context;
+    const struct query *query = search->query;
+    if (query->detailed && text_among(event, query->detailed))
+        return true;
+    /* Any record may belong to an exec, and only its `exec` member tells. */
+    if (search->by_owner)
+        return search->owned.names || names_an_owner(event);
+    return (query->filter.failed || query->filter.reasons.count) && text_equal(event, "exit");
+}
+
+static bool owner_matches(const struct filter *filter, const struct record *record)
+{
+    for (size_t field = FIELD_SESSION; field < FIELDS; field++)
+        if (filter->owner[field] && !text_equal(filter->owner[field], record->field[field]))
+            return false;
+    return true;
+}
+
+/* Only the record that begins a run or an exec says whose it is, so this sees them all. */
+static bool is_owned(struct search *search, const struct record *record)
+{
+    const char *id = record->field[FIELD_ID];
+    const char *exec = record->field[FIELD_EXEC];
+    const char *process = exec ? arena_format("%s %s", exec, id) : id;
+    bool named =
+        names_an_owner(record->field[FIELD_EVENT]) && owner_matches(&search->query->filter, record);
+    if (named && !record_is(record, "refused"))
+        tally_add(&search->owned, process, 1);
+    else if (record_is(record, "create") || (exec && record_is(record, "exec")))
+        tally_remove(&search->owned, process);
+    bool owned =
+        named || tally_has(&search->owned, id) || (exec && tally_has(&search->owned, process));
+    if (record_is(record, exec ? "exit" : "delete"))
+        tally_remove(&search->owned, process);
+    return owned;
+}
+
+static bool matches(struct search *search, const struct record *record)
+{
+    const struct filter *filter = &search->query->filter;
+    const char *time = record->field[FIELD_TIME];
+    const char *id = record->field[FIELD_ID];
+    if (filter->id &&
+        !(filter->whole_id ? text_equal(id, filter->id) : !!text_after(id, filter->id)))
+        return false;
+    if (search->by_owner && !is_owned(search, record))
+        return false;
+    if ((*filter->since.text && strcmp(time, filter->since.text) < 0) ||
+        (*filter->until.text && strcmp(time, filter->until.text) >= 0))
+        return false;
+    if (filter->events.count && !strings_contain(filter->events, record->field[FIELD_EVENT]))
+        return false;
+    if (filter->reasons.count && !strings_contain(filter->reasons, record->field[FIELD_REASON]))
+        return false;
+    return !filter->failed || record_is(record, "refused") || record_is_failed_exit(record);
+}
+
+static enum visited visit_match(struct search *search, const struct reader *reader,
+                                const struct record *record)
+{
+    const struct query *query = search->query;
+    search->matched++;
+    search->last_match = reader->line_at;
+    return query->visit ? query->visit(query->owner, record) : VISIT_DONE;
+}
+
+static int read_to_end(struct search *search, struct reader *reader)
+{
+    const struct query *query = search->query;
+    AUTO_BUFFER struct buffer space = {0};
+    uint64_t damaged = 0;
+    struct line line;
+    int more;
+    while ((more = reader_next(reader, &line)) > 0) {
+        if (*query->to.day.file && !position_before(&reader->line_at, &query->to))
+            return 0;
+        struct arena_mark mark = arena_mark();
+        struct record record;
+        enum visited visited = VISIT_DAMAGED;
+        if (record_scan(line, needs_detail, search, &space, &record))
+            visited = matches(search, &record) ? visit_match(search, reader, &record) : VISIT_DONE;
+        arena_release(mark);
+        if (visited == VISIT_FAILED)
+            return -1;
+        damaged += visited == VISIT_DAMAGED;
+    }
+    if (damaged && !query->quiet && more == 0) {
+        fflush(stdout);
+        print_notice(arena_format(
+            "lines left out as damaged: %" PRIu64 "; `agentsbx audit verify` finds them", damaged));
+    }
+    return more;
+}
+
+static bool is_by_owner(const struct filter *filter)
+{
+    for (size_t field = FIELD_SESSION; field < FIELDS; field++)
+        if (filter->owner[field])
+            return true;
+    return false;
+}
+
+/* No file holds a record later than its date. A run's owner may be named in an earlier one. */
+static struct position earliest_match(const struct filter *filter)
+{
+    if (!*filter->since.text || is_by_owner(filter))
+        return (struct position){0};
+    return (struct position){day_of(filter->since), 0};
+}
+
+static int run_search(const struct query *query, struct search *search)
+{
+    *search = (struct search){.query = query, .by_owner = is_by_owner(&query->filter)};
+    AUTO_READER struct reader reader = reader_for(query->dir);
+    reader.from = earliest_match(&query->filter);
+    if (position_before(&reader.from, &query->from))
+        reader.from = query->from;
+
+    int result;
+    while ((result = read_to_end(search, &reader)) == 0 && query->follow && fflush(stdout) == 0)
+        usleep(FOLLOW_PAUSE_US);
+    tally_free(&search->owned);
+    return result;
+}
+
+int query_run(const struct query *query)
+{
+    struct search search;
+    return run_search(query, &search);
+}
+
+int query_rewind(const char *dir, const struct filter *filter, uint64_t wanted,
+                 struct position *from, uint64_t *count)
+{
+    struct query query = {dir, *filter, .quiet = true};
+    struct position earliest = earliest_match(filter);
+    struct search search;
+    *from = (struct position){0};
+    *count = 0;
+    if (is_by_owner(filter)) { /* which only a reading from the beginning can tell */
+        int result = run_search(&query, &search);
+        *count = search.matched;
+        return result;
+    }
+    for (off_t step = FIRST_STEP_BYTES;; step += step < LONGEST_STEP_BYTES ? step : 0) {
+        query.to = query.from;
+        int moved = reader_step_back(dir, &query.from, step);
+        if (moved <= 0 || position_before(&query.from, &earliest))
+            return moved < 0 ? -1 : 0;
+        if (run_search(&query, &search) < 0)
+            return -1;
+        *from = query.from;
+        *count += search.matched;
+        if (wanted == 1 && *count) {
+            *from = search.last_match;
+            *count = 1;
+        }
+        if (*count >= wanted)
+            return 0;
+    }
+}
+
+struct lookup {
+    const char *typed;
+    struct buffer found, other;
+    bool exact;
+};
+
+static enum visited note_latest(void *context, const struct record *record)
+{
+    struct lookup *lookup = context;
+    buffer_resize(&lookup->found, 0);
+    buffer_add_text(&lookup->found, record->field[FIELD_ID]);
+    return VISIT_DONE;
+}
+
+static enum visited note_match(void *context, const struct record *record)
+{
+    struct lookup *lookup = context;
+    const char *id = record->field[FIELD_ID];
+    lookup->exact |= text_equal(id, lookup->typed);
+    if (!lookup->found.size)
+        buffer_add_text(&lookup->found, id);
+    else if (!lookup->other.size && !text_equal(id, lookup->found.data))
+        buffer_add_text(&lookup->other, id);
+    return VISIT_DONE;
+}
+
+static const char *conclude(const struct lookup *lookup, const char *dir)
+{
+    if (lookup->exact)
+        return lookup->typed;
+    if (lookup->other.size)
+        error_set(0, "\"%s\" begins several ids, such as %.80s and %.80s; type more of it",
+                  lookup->typed, lookup->found.data, lookup->other.data);
+    else if (lookup->found.size)
+        return arena_text(lookup->found.data);
+    else if (text_equal(lookup->typed, "last"))
+        error_set(0, "the audit log at %s holds no run yet", dir);
+    else
+        error_set(0, "the audit log at %s holds no run whose id begins \"%s\"", dir, lookup->typed);
+    return NULL;
+}
+
+const char *query_resolve_id(const char *dir, const char *typed)
+{
+    if (!*typed) {
+        error_set(0, "the id is empty; give an id, its beginning, or `last`");
+        return NULL;
+    }
+    struct lookup lookup = {.typed = typed};
+    struct query query = {.dir = dir, .quiet = true, .visit = note_match, .owner = &lookup};
+    if (text_equal(typed, "last")) {
+        query.filter.events = STRINGS("create", "refused");
+        query.visit = note_latest;
+        uint64_t count;
+        if (query_rewind(dir, &query.filter, 1, &query.from, &count) < 0)
+            return NULL;
+    } else {
+        query.filter.id = typed;
+    }
+    const char *id = query_run(&query) < 0 ? NULL : conclude(&lookup, dir);
+    buffer_free(&lookup.found);
+    buffer_free(&lookup.other);
+    return id;
+}

@@ -1,0 +1,43 @@
+/* Choosing records. */
+#pragma once
+
+#include "commands/report/record.h"
+
+/* A record must meet every part that is set. */
+struct filter {
+    struct timestamp since, until; /* from, and up to but not including */
+    const char *id;                /* or a prefix of it, unless whole_id */
+    bool whole_id;
+    strings events, reasons;
+    bool failed; /* refusals, and exits that were no success */
+    /* From FIELD_SESSION on: who a run belongs to. These choose all the records of that run. */
+    const char *owner[FIELDS];
+};
+
+enum visited {
+    VISIT_FAILED = -1,
+    VISIT_DONE,
+    VISIT_DAMAGED, /* record_parse failed */
+};
+
+struct query {
+    const char *dir;
+    struct filter filter;
+    const char *const *detailed; /* the events whose fields `visit` needs, or NULL */
+    bool follow;                 /* never ends */
+    bool quiet;                  /* otherwise damaged lines are counted on stderr */
+    /* What it allocates in the arena is released afterwards. */
+    enum visited (*visit)(void *owner, const struct record *record);
+    void *owner;
+    struct position from, to; /* the part of the log to read; with no day, all of it */
+};
+
+int query_run(const struct query *query);
+/*
+ * Searches from the log's end until `wanted` records match, or no more can. Sets `from`, and says
+ * how many match from there on, which may be more. If one is wanted, `from` is that very record.
+ */
+int query_rewind(const char *dir, const struct filter *filter, uint64_t wanted,
+                 struct position *from, uint64_t *count);
+/* The id that is meant by an id, a prefix of only one, or "last". NULL on failure. */
+const char *query_resolve_id(const char *dir, const char *typed);

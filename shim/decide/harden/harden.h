@@ -1,0 +1,124 @@
+/* The one place that decides policy: from what a caller asked for to what it gets. */
+#pragma once
+
+#include "decide/harden/host.h"
+#include "decide/harden/inbound.h"
+#include "decide/policy/policy.h"
+#include "lib/inspect/code.h"
+#include "workers/folders/sweep/sweeper.h"
+
+/* Inside the sandbox. Signed scripts run from a copy here, which the workload cannot change. */
+#define VERIFIED_CODE_FOLDER "/dev/verified"
+
+enum engine {
+    ENGINE_OCI,
+    ENGINE_DOCKER,
+    ENGINE_KUBERNETES,
+    ENGINE_PODMAN,
+    ENGINE_SANDBOX, /* the `sandbox` command */
+};
+extern const char *const engine_names[];
+
+struct request {
+    const char *id, *bundle; /* `sandbox` has no bundle */
+    const struct spec *spec;
+    const struct policy *policy;
+    const struct host *host;
+    bool without_cgroup; /* the launch can make none, so rlimits must stand in */
+};
+
+/* Who asked, as far as the engine tells. NULL where it does not. */
+struct caller {
+    enum engine engine;
+    const char *session, *namespace, *pod, *container, *image;
+    const char *pod_id, *pod_uid;
+    const char *data_root; /* the engine's */
+    bool pod_holder;       /* the pause container */
+};
+
+struct change {
+    const char *field, *from, *to, *why;
+};
+typedef LIST(struct change) change_list;
+
+/* What hardening did and, after a refusal, the policy entry that would lift it. */
+struct verdict {
+    change_list changes;
+    struct pair needs;
+};
+
+/* One process, ready to run: the main one or an exec. */
+struct launch_process {
+    unsigned number; /* 0 for the main one */
+    struct process process;
+    uint32_t host_uid, host_gid; /* its ids outside any user namespace */
+    uint64_t limits[LIMIT_COUNT];
+    uint64_t longest_ms; /* if above the timeout, use moves the deadline, up to this */
+    const char *session, *signature;
+    strings asked_args;     /* before a WebAssembly engine was put in front */
+    struct code_place code; /* within asked_args */
+    bool must_be_signed;
+    const char *verified_copy; /* where a signed script is run from, or NULL */
+    struct verdict verdict;
+};
+
+/* Only harden() fills one in, and everything that starts a process asks for one. */
+struct hardened {
+    struct request request;
+    struct caller caller;
+    struct spec spec; /* its process is superseded by `main` */
+    struct launch_process main;
+    struct syscall_plan syscalls;
+
+    /* The workload's network namespace is apart from the one that the engine sees and wires. */
+    bool sealed;
+    bool closes_outside_sockets; /* even those that the host makes in a share after the start */
+    const char *pod_network;     /* a sealed one to share, or NULL */
+    struct egress_plan {
+        bool wanted, from_host;
+        const char *resolv_conf, *hosts; /* the host's paths of these files, or NULL */
+    } egress;
+    struct inbound_plan inbound;
+
+    hook_list start_hooks;   /* prestart hooks that `start` runs */
+    bool delegate_filters;   /* a delegate applies the allowlist */
+    const char *wasm_engine; /* inside the sandbox, or NULL */
+
+    bool root_replaced;
+    const char *home, *user_name;
+    const char *own_layer;
+    strings claims;      /* scratch places on the own layer, which belong to the workload */
+    strings disk_places; /* writable, and backed by disk */
+    shared_folders swept;
+    bool guards_git;
+    strings repositories; /* host folders, within the swept ones, that may be git's */
+    strings git_pins;     /* host paths of git's inputs, which the sandbox sees read-only */
+    /* What no mount may touch; found when the first one is judged. */
+    struct private_paths {
+        strings folders, root_home, programs;
+    } private_paths;
+    struct engine_places {
+        strings data;                              /* all that engines keep */
+        strings volume_roots, containerd, kubelet; /* the roots of each layout */
+        strings own;                               /* the folders of this container and its Pod */
+    } engine_places;
+    strings notices; /* lines for the workload's stderr at its start */
+};
+
+/* On failure out->caller and out->main.verdict still serve for the record of the refusal. */
+int harden(const struct request *request, struct hardened *out);
+/* For a launch that finds that the kernel cannot id-map the sandbox's files. */
+int harden_share_host_uids(struct hardened *plan, const char *why);
+int harden_exec(const struct hardened *sandbox, const struct process *asked, unsigned number,
+                struct launch_process *out);
+/* `limits` holds the sandbox's present ones and is brought up to date. */
+int harden_update(const struct hardened *sandbox, struct resources *resources,
+                  uint64_t limits[LIMIT_COUNT], struct verdict *verdict);
+/* The settings that put back those of `limits` which an update would change. */
+struct resources harden_undo_update(const struct resources *update,
+                                    const uint64_t limits[LIMIT_COUNT]);
+
+/* Fills in the guards and the allowlist. */
+int plan_syscalls(const struct policy *whole, struct syscall_plan *out);
+/* The devices that every container has. */
+device_list default_devices(void);

@@ -1,0 +1,74 @@
+/*
+ * The supervisor: one event loop outside the sandbox's namespaces and cgroup, so it is never
+ * paused, throttled or killed with the workload. Each exec gets a fork of it.
+ */
+#pragma once
+
+#include "decide/harden/harden.h"
+#include "launch/delegate/delegate.h"
+#include "launch/init/sync.h"
+#include "lib/kernel/filter.h"
+#include "lib/state/state.h"
+
+/* Where a process's output goes and its input comes from. */
+struct outer_streams {
+    int fds[MESSAGE_MAX_FDS -
+            1]; /* stdin, stdout, stderr, and any that are passed on as they are */
+    size_t count;
+    bool engine_terminal; /* they are the slave of a pty whose master the engine has */
+};
+
+/* Why agentsbx ended a process. */
+struct stop {
+    const char *reason; /* NULL if it did not. This and `limit` are literals. */
+    const char *limit;
+    char message[ERROR_MAX / 2];
+};
+
+/* What the main supervisor and those of the execs tell each other, in memory that they share. */
+struct news {
+    struct stop stop;              /* the main process's */
+    _Atomic bool ending;           /* the main process has exited, and the rest is being killed */
+    _Atomic uint64_t used_ms;      /* when an exec last started or inbound traffic last came */
+    _Atomic uint64_t exec_seen_ms; /* when an exec was last known to run */
+};
+
+struct sandbox {
+    const struct hardened *plan;
+    const struct filter *filter;
+    struct delegation delegation;
+    struct state state;
+    int init;    /* a pidfd */
+    int users;   /* the user namespace that workloads join, or -1 */
+    int sweeper; /* or -1 */
+    struct admission admission;
+    strings unmapped; /* shared folders whose ids could not be mapped */
+    bool scratch_is_unmapped, new_keyring;
+
+    /* Filled in by the supervisor. */
+    int ready[READY_FDS];
+    struct news *news;
+    uint64_t limits[LIMIT_COUNT]; /* after any update */
+};
+
+/* Runs in the supervisor once the root is built, before the program and its code are examined. */
+struct furnisher {
+    /* Returns a descriptor for the creator. NULL if there is nothing to do. */
+    int (*furnish)(const void *owner, const struct hardened *plan, int root);
+    const void *owner;
+};
+
+struct supervisor_setup {
+    struct sandbox sandbox;
+    int parent;  /* the channel to init */
+    int client;  /* to the creator, which is told when the sandbox is created */
+    int control; /* listening */
+    int marker;
+    bool attached; /* the creator stays, and the sandbox ends when it goes */
+    struct outer_streams streams;
+    struct furnisher furnisher;
+};
+
+/* Returns when the sandbox has ended: false if an attached creator was no longer there to be told.
+ */
+bool supervise(struct supervisor_setup *setup);

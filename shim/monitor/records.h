@@ -1,0 +1,19 @@
+/* The audit records that describe a plan. docs/audit.md has their format. */
+#pragma once
+
+#include "decide/harden/harden.h"
+
+int record_create(const struct hardened *plan);
+/* For the recorded failure, which it leaves in place. `run` is the main process or an exec. */
+void record_refusal(const struct hardened *plan, const struct launch_process *run);
+int record_update(const struct hardened *plan, const uint64_t limits[LIMIT_COUNT],
+                  change_list changes);
+/* One with nothing but its name. */
+int record_event(const struct audit_settings *audit, const char *id, const char *event);
+/* For a process whose supervisor died before it could write the real one. */
+int record_lost_exit(const struct audit_settings *audit, const char *id, unsigned number);
+
+void record_begin(struct audit_record *record, const char *id, const char *event, unsigned exec);
+void record_put_process(struct json_writer *json, const struct hardened *plan,
+                        const struct launch_process *run);
+void record_put_changes(struct json_writer *json, change_list changes);

@@ -1,0 +1,202 @@
+#include "workers/proxy/confine.h"
+
+#include <linux/nsfs.h>
+#include <nss.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "lib/kernel/creds.h"
+#include "workers/proxy/meter.h"
+#include "workers/proxy/server.h"
+#include "workers/proxy/syscalls.h"
+
+/* Above every id that a user or a sandbox is given, and that Docker and Kubernetes accept. */
+#define FIRST_ID 0x80000000U
+
+enum {
+    PID_BITS = 22,
+    ID_IN_SMALL_NAMESPACE = 65533,
+    MAX_DATA_BYTES = 768 << 20,
+    MAX_DESCRIPTORS = 4 * SERVER_MAX_CLIENTS,
+    MAX_THREADS = 2 * SERVER_MAX_CLIENTS, /* with room for those that are ending */
+};
+
+static const char *const process_names[] = {
+    [ROLE_EGRESS] = "agentsbx-proxy",
+    [ROLE_INBOUND] = "agentsbx-ports",
+    [ROLE_RESOLVER] = "agentsbx-names",
+};
+
+static int leave_supervisor(const struct egress_setup *setup, int channel)
+{
+    int keep[] = {channel, setup->sealed_network, setup->outer_network, setup->resolver,
+                  setup->cpu_counter};
+    sigset_t all;
+    sigfillset(&all);
+    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0)
+        return fail_errno("leave the caller's session");
+    prctl(PR_SET_NAME, process_names[setup->role]);
+    /* Under `sandbox` this is the user's own environment, keys and all. */
+    for (char **entry = environ; entry && *entry; entry++)
+        explicit_bzero(*entry, strlen(*entry));
+    clearenv();
+    return detach_stdio() < 0 ? -1 : close_others(3, keep, COUNT_OF(keep));
+}
+
+/* Without root, the right to enter the sealed network and to mount comes from its owner. */
+static int join_owner(int network)
+{
+    AUTO_CLOSE int owner = ioctl(network, NS_GET_USERNS);
+    if (owner < 0 || (setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL /* already in it */))
+        return fail_errno("enter the sandbox's user namespace");
+    return 0;
+}
+
+static int write_if_given(const char *path, const char *text)
+{
+    return text ? replace_file(AT_FDCWD, path, text, strlen(text), 0444) : 0;
+}
+
+/* pivot_root moves every process of the mount namespace whose root was the old one. */
+static int enter_empty_root(const struct egress_setup *setup)
+{
+    const unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+    umask(0);
+    /* Any folder would do as the mount point. */
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("tmpfs", "/dev", "tmpfs", inert, "mode=755") < 0 || chdir("/dev") < 0 ||
+        mkdir("etc", 0755) < 0)
+        return fail_errno("make an empty root");
+    if (write_if_given("etc/resolv.conf", setup->resolv_conf) < 0 ||
+        write_if_given("etc/hosts", setup->hosts) < 0)
+        return -1;
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
+        mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | inert, NULL) < 0)
+        return fail_errno("enter an empty root");
+    return 0;
+}
+
+static int listen_in_sandbox(const struct egress_setup *setup)
+{
+    struct sockaddr_in address = egress_address(setup->id);
+    if (setns(setup->sealed_network, CLONE_NEWNET) < 0)
+        return fail_errno("enter the sandbox's network");
+    return server_listen(&address);
+}
+
+static int run_helper(const struct egress_setup *setup, int proxy)
+{
+    AUTO_CLOSE int listener = -1;
+    if (setup->role == ROLE_EGRESS && (listener = listen_in_sandbox(setup)) < 0)
+        return -1;
+    if (channel_await(proxy, PROXY_UNPRIVILEGED) < 0 || enter_empty_root(setup) < 0)
+        return -1;
+    return channel_send(proxy, PROXY_LISTENER, NULL, 0, &listener, listener >= 0);
+}
+
+/* Only the name that was checked is looked up: no search domains, nscd or other modules. */
+static int set_up_resolver(const struct egress_setup *setup)
+{
+    if (setenv("LOCALDOMAIN", ".", true) < 0 || setenv("RESOLV_MULTI", "on", true) < 0 ||
+        __nss_configure_lookup("hosts", setup->resolv_conf ? "files dns" : "files") < 0)
+        return fail_errno("set up the resolver");
+    return 0;
+}
+
+/* Where the caller's ceiling is lower and cannot be raised, that is the limit. */
+static int set_limit(int resource, rlim_t most)
+{
+    struct rlimit limit = {most, most};
+    if (setrlimit(resource, &limit) == 0)
+        return 0;
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    return setrlimit(resource, &limit) < 0 ? fail_errno("set a resource limit") : 0;
+}
+
+/*
+ * The kernel counts threads and descriptors in flight by user, so each proxy is a user of its own:
+ * the id holds its pid. The random part sets it apart from those of other PID namespaces.
+ */
+static int become_stranger(void)
+{
+    uint8_t random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return fail_errno("choose a user id");
+    uint32_t id = FIRST_ID | (uint32_t)random << PID_BITS | (uint32_t)getpid();
+    if (setegid(id) < 0) /* not mapped: the runtime itself is in a user namespace */
+        return creds_become(ID_IN_SMALL_NAMESPACE, ID_IN_SMALL_NAMESPACE);
+    return set_limit(RLIMIT_NPROC, MAX_THREADS) < 0 ? -1 : creds_become(id, id);
+}
+
+static int drop_privileges(bool is_root)
+{
+    if (set_limit(RLIMIT_CORE, 0) < 0 || set_limit(RLIMIT_DATA, MAX_DATA_BYTES) < 0 ||
+        set_limit(RLIMIT_NOFILE, MAX_DESCRIPTORS) < 0)
+        return -1;
+    return is_root ? become_stranger() : creds_become(geteuid(), getegid());
+}
+
+/*
+ * A short-lived child does the two steps that the proxy cannot. Without root there is no way back
+ * from the sealed network; and changing the root needs the privileges whose dropping needs /proc.
+ */
+static int drop_all_with_helper(const struct egress_setup *setup, bool is_root, int *listener)
+{
+    int ends[2];
+    if (channel_pair(ends) < 0)
+        return -1;
+    AUTO_CLOSE int channel = ends[0];
+    pid_t helper = fork();
+    if (helper == 0) {
+        close_fd(&channel);
+        if (run_helper(setup, ends[1]) < 0)
+            channel_send_failure(ends[1]);
+        _exit(0);
+    }
+    close_fd(&ends[1]);
+    if (helper < 0)
+        return fail_errno("fork");
+    struct message message;
+    int result = drop_privileges(is_root);
+    if (result == 0) {
+        channel_say(channel, PROXY_UNPRIVILEGED); /* if the helper failed, its answer says why */
+        shutdown(channel, SHUT_WR);
+        result = channel_expect(channel, PROXY_LISTENER, &message);
+        *listener = message.fds[0];
+    }
+    close_fd(&channel);
+    waitpid(helper, NULL, 0);
+    return result;
+}
+
+int proxy_confine(const struct egress_setup *setup, int channel, int *listener)
+{
+    int network = setup->role == ROLE_INBOUND ? setup->sealed_network : setup->outer_network;
+    bool is_root = geteuid() == 0;
+    if (leave_supervisor(setup, channel) < 0 || (!is_root && join_owner(setup->sealed_network) < 0))
+        return -1;
+    if (network >= 0 && setns(network, CLONE_NEWNET) < 0)
+        return fail_errno("enter the network to dial from");
+    if (unshare(CLONE_NEWNS) < 0 || chdir("/") < 0)
+        return fail_errno("make a mount namespace");
+    if (drop_all_with_helper(setup, is_root, listener) < 0)
+        return -1;
+    int keep[] = {channel, *listener, setup->resolver, setup->cpu_counter};
+    if (close_others(3, keep, COUNT_OF(keep)) < 0 || set_up_resolver(setup) < 0)
+        return -1;
+    return proxy_filter_syscalls(setup->role);
+}
