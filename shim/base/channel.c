@@ -45,8 +45,12 @@ int channel_connect(int dir, const char *name)
 {
     struct sockaddr_un address;
     AUTO_CLOSE int fd = named_socket(dir, name, SOCK_SEQPACKET, &address);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
-        return fail_errno("connect to the %s socket", name);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+        error_set(errno, "connect to the %s socket", name);
+        if (errno == ENOENT || errno == ECONNREFUSED)
+            error_set_kind(FAILURE_PEER_GONE);
+        return -1;
+    }
     return take_fd(&fd);
 }
 
@@ -65,7 +69,12 @@ int send_with_fds(int socket, const void *data, size_t size, const int *fds, siz
         space.align.cmsg_type = SCM_RIGHTS;
         memcpy(space.bytes + CMSG_LEN(0), fds, fd_count * sizeof(int));
     }
-    return sendmsg(socket, &header, MSG_NOSIGNAL) < 0 ? fail_errno("send a message") : 0;
+    if (sendmsg(socket, &header, MSG_NOSIGNAL) >= 0)
+        return 0;
+    error_set(errno, "send a message");
+    if (errno == EPIPE || errno == ECONNRESET)
+        error_set_kind(FAILURE_PEER_GONE);
+    return -1;
 }
 
 int channel_send(int channel, uint32_t type, const void *body, size_t size, const int *fds,
@@ -87,18 +96,25 @@ int channel_say(int channel, uint32_t type)
 
 void channel_send_failure(int channel)
 {
-    char text[ERROR_MAX];
-    snprintf(text, sizeof text, "%s", error_text());
-    if (channel_send(channel, MESSAGE_FAILED, text, strlen(text), NULL, 0) == 0)
-        return;
-    shutdown(channel, SHUT_WR); /* so that the peer learns of a failure all the same */
-    error_set(0, "%s", text);
+    KEEP_FAILURE;
+    size_t size = offsetof(struct failure, text) + strlen(kept.text);
+    if (channel_send(channel, MESSAGE_FAILED, &kept, size, NULL, 0) < 0)
+        shutdown(channel, SHUT_WR); /* so that the peer learns of a failure all the same */
 }
 
-static int refuse(struct message *message, int cause)
+/* The sender may be a worker, so nothing in it is taken on trust. */
+static int adopt_failure(struct message *message)
 {
+    struct failure told = {0};
     message_close_fds(message);
-    errno = cause;
+    memcpy(&told, message->body, message->size < sizeof told ? message->size : sizeof told - 1);
+    if (told.kind >= FAILURE_KINDS || told.after_name > strlen(told.text))
+        return fail("a process of the runtime sent a malformed failure");
+    told.from_peer = true;
+    told.cause = EREMOTE;
+    if (told.kind == FAILURE_PEER_GONE) /* its peer, and not ours */
+        told.kind = FAILURE_OTHER;
+    failure_restore(&told);
     return -1;
 }
 
@@ -123,19 +139,16 @@ int channel_receive(int channel, struct message *message)
     if (header.msg_controllen >= CMSG_LEN(0) && space.align.cmsg_type == SCM_RIGHTS)
         memcpy(message->fds, space.bytes + CMSG_LEN(0), space.align.cmsg_len - CMSG_LEN(0));
     if ((size_t)size < sizeof message->type) {
-        error_set(0, "a process of the runtime ended unexpectedly");
-        return refuse(message, EPIPE);
+        message_close_fds(message);
+        return fail_as(FAILURE_PEER_GONE, "a process of the runtime ended unexpectedly");
     }
     if (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
-        error_set(0, "a message arrived cut short");
-        return refuse(message, EPROTO);
+        message_close_fds(message);
+        return fail("a message arrived cut short");
     }
     message->size = (size_t)size - sizeof message->type;
     message->body[message->size] = '\0';
-    if (message->type != MESSAGE_FAILED)
-        return 0;
-    error_set(0, "%s", message->body);
-    return refuse(message, EREMOTE);
+    return message->type == MESSAGE_FAILED ? adopt_failure(message) : 0;
 }
 
 int channel_expect(int channel, uint32_t type, struct message *message)
@@ -144,8 +157,8 @@ int channel_expect(int channel, uint32_t type, struct message *message)
         return -1;
     if (message->type == type)
         return 0;
-    error_set(0, "expected message %u, received %u", type, message->type);
-    return refuse(message, EPROTO);
+    message_close_fds(message);
+    return fail("expected message %u, received %u", type, message->type);
 }
 
 int channel_await(int channel, uint32_t type)

@@ -29,8 +29,8 @@ int channel_say(int channel, uint32_t type);
 void channel_send_failure(int channel);
 
 /*
- * Fails with errno EPIPE when the peer is gone. A MESSAGE_FAILED fails too, with errno EREMOTE, and
- * the peer's sentence becomes this thread's.
+ * These and the calls above fail as FAILURE_PEER_GONE when the other end is. A MESSAGE_FAILED fails
+ * too: the peer's failure becomes this thread's, and error_is_from_peer() is then true.
  */
 int channel_receive(int channel, struct message *message);
 int channel_expect(int channel, uint32_t type, struct message *message);

@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 
-static _Thread_local char sentence[ERROR_MAX];
+static _Thread_local struct failure current;
 
 /* The cause stays whole however long the subject is: engines choose exit codes by its words. */
 static void compose(const char *cause, const char *format, va_list args)
@@ -22,7 +22,7 @@ static void compose(const char *cause, const char *format, va_list args)
     char *end = text + strlen(text);
     if (cause_size)
         *(char *)mempcpy(mempcpy(end, ": ", 2), cause, cause_size) = '\0';
-    memcpy(sentence, text, strlen(text) + 1);
+    memcpy(current.text, text, strlen(text) + 1);
 }
 
 void error_set(int cause, const char *format, ...)
@@ -37,6 +37,8 @@ void error_set(int cause, const char *format, ...)
     va_list args;
     va_start(args, format);
     compose(reason, format, args);
+    current.kind = FAILURE_OTHER;
+    current.after_name = current.from_peer = 0;
     va_end(args);
     errno = saved;
 }
@@ -46,14 +48,57 @@ void error_wrap(const char *format, ...)
     int saved = errno;
     va_list args;
     va_start(args, format);
-    compose(sentence, format, args);
+    compose(current.text, format, args);
+    current.after_name = 0;
     va_end(args);
     errno = saved;
 }
 
+void error_set_kind(enum failure_kind kind)
+{
+    current.kind = kind;
+}
+
+void error_set_program(int cause, enum failure_kind kind, const char *name, const char *rest)
+{
+    enum {
+        NAME_BYTES = 300
+    };
+    error_set(cause, "exec: \"%.*s\"%.400s", NAME_BYTES, name, rest);
+    current.kind = kind;
+    current.after_name = (uint32_t)(strlen("exec: \"\"") + strnlen(name, NAME_BYTES));
+}
+
 const char *error_text(void)
 {
-    return sentence;
+    return current.text;
+}
+
+bool error_is(enum failure_kind kind)
+{
+    return current.kind == kind;
+}
+
+bool error_is_from_peer(void)
+{
+    return current.from_peer;
+}
+
+int error_exit_code(int otherwise)
+{
+    return error_is(FAILURE_NO_PROGRAM) ? 127 : error_is(FAILURE_BAD_PROGRAM) ? 126 : otherwise;
+}
+
+struct failure failure_now(void)
+{
+    current.cause = errno;
+    return current;
+}
+
+void failure_restore(const struct failure *failure)
+{
+    current = *failure;
+    errno = current.cause;
 }
 
 void print_notice(const char *text)

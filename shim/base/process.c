@@ -24,7 +24,37 @@ pid_t process_fork(uint64_t flags, int cgroup, int *pidfd)
     return (pid_t)syscall(SYS_clone3, &args, sizeof args);
 }
 
+static struct {
+    void *memory;
+    size_t size;
+} trusted[8];
+
 void *shared_memory(size_t size)
+{
+    size_t slot = 0;
+    while (trusted[slot].memory)
+        if (++slot == COUNT_OF(trusted))
+            abort();
+    trusted[slot].size = size;
+    return trusted[slot].memory = shared_memory_for_workers(size);
+}
+
+void shared_memory_free(void *memory, size_t size)
+{
+    for (size_t i = 0; i < COUNT_OF(trusted); i++)
+        if (trusted[i].memory == memory)
+            trusted[i].memory = NULL;
+    if (memory && munmap(memory, size) < 0)
+        abort();
+}
+
+void shared_memory_drop_trusted(void)
+{
+    for (size_t i = 0; i < COUNT_OF(trusted); i++)
+        shared_memory_free(trusted[i].memory, trusted[i].size);
+}
+
+void *shared_memory_for_workers(size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory != MAP_FAILED)

@@ -15,6 +15,11 @@ int process_signal(int pidfd, int signal);
 
 /* Zeroed memory that later forks share. NULL on failure. */
 void *shared_memory(size_t size);
+/* The same for memory that workers keep as well. Whoever reads it must not trust it. */
+void *shared_memory_for_workers(size_t size);
+void shared_memory_free(void *memory, size_t size);
+/* In a new worker: unmaps all that shared_memory has given. */
+void shared_memory_drop_trusted(void);
 
 /* Whether it has exited, or does within the time; -1 waits for ever. */
 bool process_ended(int pidfd, int timeout_ms);

@@ -39,7 +39,7 @@ int command_kill(const struct globals *globals, strings args)
         return -1;
     if (control_ask(state.dir, CONTROL_KILL, &request, sizeof request, NULL, 0, NULL) == 0)
         return 0;
-    if (errno != ESRCH)
+    if (!error_is(FAILURE_NOT_RUNNING))
         return -1;
 
     /* With no supervisor all is ending anyway, unless it is frozen. Engines send --all after the
@@ -70,7 +70,7 @@ static int set_frozen(const struct globals *globals, strings args, bool frozen)
         return fail("pausing needs a cgroup, and this sandbox has none");
     /* Requests are served in turn, so an answer means that a start under way is over. */
     if ((frozen && probe_supervisor(&state) < 0) ||
-        record_event(&state.audit, id, args.items[0]) < 0 ||
+        record_event(&state.audit, id, frozen ? EVENT_PAUSE : EVENT_RESUME) < 0 ||
         cgroup_freeze(&state.cgroups, frozen) < 0)
         return -1;
     /* If it ended meanwhile, nothing is left to thaw init so that it can exit. */

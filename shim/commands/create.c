@@ -88,10 +88,10 @@ static int run_prestart_hooks(struct state *state)
     if (!state->prestart.count || state_status(state) != STATUS_CREATED ||
         hooks_run(state->prestart, HOOK_PRESTART, state, STATUS_CREATED) == 0)
         return 0;
-    const char *why = arena_text(error_text());
+    KEEP_FAILURE;
     if (state_lock(state) == 0)
         teardown(state);
-    return fail("%s", why);
+    return -1;
 }
 
 static int start(struct state *state)

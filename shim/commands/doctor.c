@@ -129,7 +129,6 @@ static void check_allowances(struct doctor *doctor)
 static void check_libraries(struct doctor *doctor)
 {
     static const char *const libraries[][2] = {
-        {"libpcre2-8.so.0", "libpcre2-8-0"},
         {"libsodium.so.23", "libsodium23"},
         {"libhttp_parser.so.2.9", "libhttp-parser2.9"},
         {"libsystemd.so.0", "libsystemd0"},

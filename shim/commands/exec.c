@@ -127,8 +127,7 @@ static pid_t fork_stand_in(const struct state *state, int *channel)
 
 static int report_refusal(void)
 {
-    return report_failure(text_after(error_text(), "exec: ") ? exit_code_for_failure(error_text())
-                                                             : 1);
+    return report_failure(error_exit_code(1));
 }
 
 static int exec_detached(const struct state *state, struct exec_flags *flags)

@@ -198,5 +198,5 @@ int command_sandbox(const struct globals *globals, strings args)
     int code = run(globals, args);
     terminal_give_back();
     typeahead_put_back(STDIN_FILENO);
-    return code < 0 ? report_failure(exit_code_for_failure(error_text())) : code;
+    return code < 0 ? report_failure(error_exit_code(125)) : code;
 }

@@ -219,7 +219,7 @@ static int tell_init(const struct creation *making, enum sync_message type, int 
     int sent = channel_send(making->supervisor.parent, type, &making->init_pid,
                             sizeof making->init_pid, &fd, fd >= 0);
     /* If init has failed, the next receive says why. */
-    return sent < 0 && errno != EPIPE && errno != ECONNRESET ? -1 : 0;
+    return sent < 0 && !error_is(FAILURE_PEER_GONE) ? -1 : 0;
 }
 
 static int give_network(const struct creation *making, bool with_loopback)
@@ -334,7 +334,7 @@ static int await_supervisor(struct creation *making)
     struct message created;
     int result = channel_expect(making->link, CONTROL_OK, &created);
     making->furnished = result < 0 ? -1 : created.fds[0];
-    making->supervisor_logs_failure = result < 0 && errno == EREMOTE;
+    making->supervisor_logs_failure = result < 0 && error_is_from_peer();
     return result;
 }
 
@@ -363,7 +363,7 @@ static int undo(struct creation *making)
 {
     if (!making->supervisor_logs_failure)
         record_refusal(making->plan, &making->plan->main);
-    const char *why = arena_text(error_text());
+    KEEP_FAILURE;
     await_sweeper(making); /* or teardown could overtake it */
     close_supervisor_fds(making);
     close_fd(&making->link);
@@ -377,7 +377,7 @@ static int undo(struct creation *making)
     making->state->init = making->state->supervisor = (struct known_process){0};
     if (making->state->dir >= 0)
         teardown(making->state);
-    return fail("%s", why);
+    return -1;
 }
 
 int launch(struct hardened *plan, const struct launch_options *options, struct launched *out)
@@ -443,10 +443,10 @@ int launch_finish(struct launched *sandbox, bool delete)
 
 int launch_abandon(struct launched *sandbox)
 {
-    const char *why = arena_text(error_text());
+    KEEP_FAILURE;
     /* Init is our child and not yet reaped, so the pid is still its own. */
     kill(sandbox->state.init.pid, SIGKILL);
     cgroup_signal(&sandbox->state.cgroups, SIGKILL, 0);
     launch_finish(sandbox, true);
-    return fail("%s", why);
+    return -1;
 }

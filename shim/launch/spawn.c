@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -71,7 +70,7 @@ pid_t spawn_init(const struct spec *spec, int enclosure, int born_in, int *pidfd
     *report = (struct report){-1, "a process of the runtime ended unexpectedly"};
     pid_t pid = fork_through_helper(spec, born_in, report);
     *pidfd = report->pidfd;
-    munmap(report, sizeof *report);
+    shared_memory_free(report, sizeof *report);
     if (pid != 0 && enclosure >= 0 && setns(self, CLONE_NEWPID) < 0)
         return fail_errno("return to the runtime's PID namespace");
     return pid;

@@ -78,12 +78,13 @@ static int end_processes(struct state *state)
     bool settled = settle(state, run_marker_name(0)) == 0 &&
                    walk_tree(state->dir, 0, settle_entry, state) == 0;
     /* Also if the log is full: after `sandbox`, no engine comes to try again. */
-    const char *why = arena_text(error_text());
+    struct failure unsettled = failure_now();
     if (cgroup_remove(&state->cgroups) < 0)
         return -1;
     if (!cgroup_exists(&state->cgroups))
         end_process(state->init);
-    return settled ? 0 : fail("%s", why);
+    failure_restore(&unsettled);
+    return settled ? 0 : -1;
 }
 
 int teardown(struct state *state)
@@ -103,7 +104,7 @@ int teardown(struct state *state)
     EACH(hook, state->poststop)
         if (hooks_run((hook_list){hook, 1}, HOOK_POSTSTOP, state, STATUS_STOPPED) < 0)
             print_notice(error_text());
-    if (was_created && record_event(&state->audit, state->id, "delete") < 0)
+    if (was_created && record_event(&state->audit, state->id, EVENT_DELETE) < 0)
         print_notice(error_text());
     return state_remove(state);
 }

@@ -69,16 +69,15 @@ static const char *interpreter_of(const struct run *run, const char *program)
 
 void absent_name_interpreter(const struct run *run)
 {
-    const char *failure = arena_text(error_text());
-    int cause = errno;
+    struct failure failure = failure_now();
     const char *interpreter =
-        exit_code_for_failure(failure) == 127 ? interpreter_of(run, run->program) : NULL;
+        error_is(FAILURE_NO_PROGRAM) ? interpreter_of(run, run->program) : NULL;
     if (interpreter && is_missing(run, interpreter))
-        error_set(ENOENT, "exec: \"%.300s\": it needs the interpreter %.300s%s", run->program,
-                  interpreter, absent_link_target(run, interpreter));
+        error_set_program(ENOENT, FAILURE_NO_PROGRAM, run->program,
+                          arena_format(": it needs the interpreter %.150s%s", interpreter,
+                                       absent_link_target(run, interpreter)));
     else
-        error_set(0, "%s", failure);
-    errno = cause;
+        failure_restore(&failure);
 }
 
 /*

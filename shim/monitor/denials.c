@@ -134,7 +134,7 @@ void denials_flush(struct run *run)
             continue;
         strings parts = strings_split(entry->name ? entry->name : "others", "()");
         struct audit_record record;
-        journal_begin(run, &record, "denied");
+        journal_begin(run, &record, EVENT_DENIED);
         json_put_text(&record.json, "syscall", parts.items[0]);
         json_put_text(&record.json, "detail", parts.items[1]);
         json_put_number(&record.json, "count", entry->news);

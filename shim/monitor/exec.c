@@ -121,15 +121,7 @@ static _Noreturn void supervise_exec(struct sandbox *sandbox, unsigned number, i
     run->cgroups = (struct cgroups){0}; /* until it has its own, a stop must reach no one else's */
 
     if (begin(run, &process, request) < 0) {
-        const char *why = arena_text(error_text());
-        if (!run->owes_exit) {
-            record_refusal(run->plan, &process);
-            tripwire_log(run);
-        }
-        error_set(0, "%s", why);
-        cgroup_signal(&run->cgroups, SIGKILL, 0);
-        ending_unstarted(run, exit_code_for_failure(why));
-        error_set(0, "%s", why);
+        run_abort(run, error_exit_code(125));
         channel_send_failure(client);
     } else {
         (void)channel_say(client, CONTROL_OK);

@@ -37,7 +37,7 @@ int find_program(struct run *run)
         int cause = errno;
         const char *link = cause == ENOENT ? absent_link_target(run, name) : "";
         errno = cause;
-        return fail_errno("exec: \"%s\"%s", name, link);
+        return fail_program(name, link);
     }
     const char *search = env_get(process->env, "PATH");
     strings folders = strings_split(search ? search : STANDARD_PATH, ":");
@@ -46,5 +46,6 @@ int find_program(struct run *run)
         if (*name && is_program(run, run->program))
             return 0;
     }
-    return fail("exec: \"%.200s\": executable file not found in $PATH", name);
+    error_set_program(0, FAILURE_NO_PROGRAM, name, ": executable file not found in $PATH");
+    return -1;
 }

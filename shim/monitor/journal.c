@@ -8,7 +8,7 @@ enum {
     LONGEST_FLUSH_MS = 60000,
 };
 
-void journal_begin(const struct run *run, struct audit_record *record, const char *event)
+void journal_begin(const struct run *run, struct audit_record *record, enum audit_event event)
 {
     record_begin(record, run->plan->request.id, event, run->process->number);
 }
@@ -45,7 +45,7 @@ int journal_start(struct run *run)
 {
     struct audit_record record;
     bool main = run_is_main(run);
-    journal_begin(run, &record, main ? "start" : "exec");
+    journal_begin(run, &record, main ? EVENT_START : EVENT_EXEC);
     json_put_text(&record.json, "program", run->program);
     if (main)
         json_put_strings(&record.json, "args",
@@ -110,7 +110,7 @@ void journal_exit(struct run *run)
     const struct outcome *outcome = &run->outcome;
     struct audit_record record;
     struct json_writer *json = &record.json;
-    journal_begin(run, &record, "exit");
+    journal_begin(run, &record, EVENT_EXIT);
     json_put_signed(json, "exit_code", outcome->exit_code);
     json_put_text(json, "reason", outcome->reason);
     json_put_text(json, "limit", run->stop.limit);

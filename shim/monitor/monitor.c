@@ -54,11 +54,7 @@ bool supervise(struct supervisor_setup *setup)
 
     int furnished = -1;
     if (finish_creating(run, setup->furnisher, &furnished) < 0) {
-        const char *why = arena_text(error_text());
-        record_refusal(run->plan, run->process);
-        tripwire_log(run);
-        ending_unstarted(run, 1);
-        error_set(0, "%s", why);
+        run_abort(run, 1);
         channel_send_failure(run->client.fd);
         return true;
     }

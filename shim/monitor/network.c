@@ -163,7 +163,7 @@ void network_flush(struct run *run)
     if (!run_is_main(run) || run->network_attempts <= run->network_logged)
         return;
     struct audit_record record;
-    journal_begin(run, &record, "denied");
+    journal_begin(run, &record, EVENT_DENIED);
     json_put_bool(&record.json, "network", true);
     json_put_number(&record.json, "count", run->network_attempts - run->network_logged);
     run->network_logged = run->network_attempts;

@@ -45,7 +45,7 @@ static void say_now(struct run *run, const char *message)
 static int record_dead(struct run *run, const struct dead_port *dead, const char *why)
 {
     struct audit_record record;
-    journal_begin(run, &record, "dead_port");
+    journal_begin(run, &record, EVENT_DEAD_PORT);
     json_put_number(&record.json, "port", dead->port);
     json_put_text(&record.json, "protocol", dead->protocol);
     json_put_text(&record.json, "refusal", why);

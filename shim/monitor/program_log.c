@@ -111,7 +111,7 @@ void programs_flush(struct run *run)
 
     uint64_t dropped = 0;
     struct audit_record record;
-    journal_begin(run, &record, "programs");
+    journal_begin(run, &record, EVENT_PROGRAMS);
     json_open_array(&record.json, "programs");
     EACH_TALLY(entry, &run->programs) {
         if (entry->name && entry->news) {

@@ -29,7 +29,7 @@ static void record_connections(const struct proxy *proxy, const struct egress_ev
                                uint64_t count)
 {
     struct audit_record record;
-    journal_begin(proxy->run, &record, proxy->inbound ? "inbound" : "egress");
+    journal_begin(proxy->run, &record, proxy->inbound ? EVENT_INBOUND : EVENT_EGRESS);
     json_put_text(&record.json, "host", proxy->inbound ? NULL : event->host);
     json_put_number(&record.json, "port", event->port);
     json_put_text(&record.json, "address", event->address[0] ? event->address : NULL);

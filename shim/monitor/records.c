@@ -5,7 +5,8 @@
 
 #include "base/units.h"
 
-void record_begin(struct audit_record *record, const char *id, const char *event, unsigned exec)
+void record_begin(struct audit_record *record, const char *id, enum audit_event event,
+                  unsigned exec)
 {
     audit_begin(record, id, event);
     if (exec)
@@ -70,7 +71,7 @@ void record_put_process(struct json_writer *json, const struct hardened *plan,
 int record_create(const struct hardened *plan)
 {
     struct audit_record record;
-    audit_begin(&record, plan->request.id, "create");
+    audit_begin(&record, plan->request.id, EVENT_CREATE);
     put_caller(&record.json, plan);
     json_put_text(&record.json, "delegate", plan->request.policy->delegate.path);
     record_put_process(&record.json, plan, &plan->main);
@@ -80,26 +81,24 @@ int record_create(const struct hardened *plan)
 /* A failure may quote the program's name, which by mistake is often a whole command with its code.
  */
 static const char *refusal_for_log(const struct hardened *plan, const struct launch_process *run,
-                                   const char *message)
+                                   const struct failure *failure)
 {
     mask_list masks = plan->request.policy->masks;
-    const char *quoted = text_after(message, "exec: \"");
-    if (!quoted || !run->asked_args.count)
-        return message_for_log(message, masks);
-    /* A long name leaves no room in the message for its closing quote. */
-    const char *cause = strrchr(quoted, '"');
-    return arena_format("exec: \"%s%s", args_for_log(run->asked_args, masks).items[0],
-                        cause && text_after(cause, "\": ") ? message_for_log(cause, masks) : "\"");
+    const char *rest = message_for_log(failure->text + failure->after_name, masks);
+    if (!failure->after_name)
+        return rest;
+    strings args = args_for_log(run->asked_args, masks);
+    return arena_format("exec: \"%s\"%s", args.count ? args.items[0] : "", rest);
 }
 
 void record_refusal(const struct hardened *plan, const struct launch_process *run)
 {
-    const char *message = arena_text(error_text());
+    KEEP_FAILURE;
     struct audit_record record;
-    record_begin(&record, plan->request.id, "refused", run->number);
+    record_begin(&record, plan->request.id, EVENT_REFUSED, run->number);
     put_caller(&record.json, plan);
     put_command(&record.json, plan, run);
-    json_put_text(&record.json, "message", refusal_for_log(plan, run, message));
+    json_put_text(&record.json, "message", refusal_for_log(plan, run, &kept));
     if (run->verdict.needs.key) {
         json_open_object(&record.json, "needs");
         json_put_text(&record.json, "key", run->verdict.needs.key);
@@ -107,20 +106,19 @@ void record_refusal(const struct hardened *plan, const struct launch_process *ru
         json_close_object(&record.json);
     }
     (void)audit_commit(&record, &plan->request.policy->audit);
-    error_set(0, "%s", message);
 }
 
 int record_update(const struct hardened *plan, const uint64_t limits[LIMIT_COUNT],
                   change_list changes)
 {
     struct audit_record record;
-    audit_begin(&record, plan->request.id, "update");
+    audit_begin(&record, plan->request.id, EVENT_UPDATE);
     put_limits(&record.json, limits);
     record_put_changes(&record.json, changes);
     return audit_commit(&record, &plan->request.policy->audit);
 }
 
-int record_event(const struct audit_settings *audit, const char *id, const char *event)
+int record_event(const struct audit_settings *audit, const char *id, enum audit_event event)
 {
     struct audit_record record;
     audit_begin(&record, id, event);
@@ -130,7 +128,7 @@ int record_event(const struct audit_settings *audit, const char *id, const char 
 int record_lost_exit(const struct audit_settings *audit, const char *id, unsigned number)
 {
     struct audit_record record;
-    record_begin(&record, id, "exit", number);
+    record_begin(&record, id, EVENT_EXIT, number);
     json_put_number(&record.json, "exit_code", 128 + SIGKILL);
     json_put_text(&record.json, "reason", "killed");
     json_put_text(&record.json, "message", "its supervisor ended first, so its usage is unknown");

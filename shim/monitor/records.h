@@ -9,11 +9,12 @@ void record_refusal(const struct hardened *plan, const struct launch_process *ru
 int record_update(const struct hardened *plan, const uint64_t limits[LIMIT_COUNT],
                   change_list changes);
 /* One with nothing but its name. */
-int record_event(const struct audit_settings *audit, const char *id, const char *event);
+int record_event(const struct audit_settings *audit, const char *id, enum audit_event event);
 /* For a process whose supervisor died before it could write the real one. */
 int record_lost_exit(const struct audit_settings *audit, const char *id, unsigned number);
 
-void record_begin(struct audit_record *record, const char *id, const char *event, unsigned exec);
+void record_begin(struct audit_record *record, const char *id, enum audit_event event,
+                  unsigned exec);
 void record_put_process(struct json_writer *json, const struct hardened *plan,
                         const struct launch_process *run);
 void record_put_changes(struct json_writer *json, change_list changes);

@@ -28,17 +28,18 @@ int request_start(struct run *run)
     if (run->phase != PHASE_CREATED)
         return fail("container %s has been started already", run->plan->request.id);
     if (run->missing_program) {
-        print_notice_to(run->outer.fds[2], run->missing_program);
-        ending_unstarted(run, exit_code_for_failure(run->missing_program));
+        failure_restore(run->missing_program);
+        print_notice_to(run->outer.fds[2], error_text());
+        ending_unstarted(run, error_exit_code(125));
         return 0;
     }
     if (state_mark_started(run->sandbox->state.dir) == 0 && run_start(run) == 0)
         return 0;
-    const char *why = arena_text(error_text());
+    KEEP_FAILURE;
     if (!run->owes_exit)
         record_refusal(run->plan, run->process);
-    ending_unstarted(run, exit_code_for_failure(why));
-    return fail("%s", why);
+    ending_unstarted(run, error_exit_code(125));
+    return -1;
 }
 
 static int on_kill(struct run *run, const struct message *message)
@@ -50,7 +51,7 @@ static int on_kill(struct run *run, const struct message *message)
     if (!request.signal)
         return 0;
     struct audit_record record;
-    journal_begin(run, &record, "kill");
+    journal_begin(run, &record, EVENT_KILL);
     json_put_signed(&record.json, "signal", request.signal);
     json_put_bool(&record.json, "all", request.all);
     (void)audit_commit(&record, &run->policy->audit); /* a broken log must not keep it alive */
@@ -78,11 +79,11 @@ static int on_kill(struct run *run, const struct message *message)
 /* Half an update could pass a ceiling: a new CPU period, say, with the old quota. */
 static int undo_update(struct run *run, const struct resources *update)
 {
-    const char *why = arena_text(error_text());
+    KEEP_FAILURE;
     struct resources undo = harden_undo_update(update, run->sandbox->limits);
     if (run->policy->harden && cgroup_update(&run->cgroups, &undo) < 0)
         run_stop_on_failure(run);
-    return fail("%s", why);
+    return -1;
 }
 
 static int on_update(struct run *run, const struct message *message)

@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "lib/cgroup/pacing.h"
 #include "monitor/absent.h"
+#include "monitor/records.h"
 
 enum {
     SHORTEST_START_MS = 1000, /* so that a tiny deadline ends a process, and not its start */
@@ -49,7 +50,7 @@ static void announce_stop(struct run *run)
         return;
     /* The exit record is out already: these are an exec's background children. */
     struct audit_record record;
-    journal_begin(run, &record, "kill");
+    journal_begin(run, &record, EVENT_KILL);
     json_put_signed(&record.json, "signal", SIGKILL);
     json_put_text(&record.json, "message", run->stop.message);
     (void)audit_commit(&record, &run->policy->audit);
@@ -206,7 +207,8 @@ int run_prepare(struct run *run)
     if (find_program(run) == 0)
         return tripwire_check_code(run);
     /* The specification has a container be created and started whatever its program is. */
-    run->missing_program = arena_text(error_text());
+    run->missing_program = NEW(struct failure);
+    *run->missing_program = failure_now();
     return run->policy->harden || !run_is_main(run) ? -1 : 0;
 }
 
@@ -247,7 +249,8 @@ static int release(struct run *run)
 {
     struct message listener;
     /* If the parent has failed already, its answer says why. */
-    if (journal_start(run) < 0 || (channel_say(run->parent.fd, SYNC_GO) < 0 && errno != EPIPE) ||
+    if (journal_start(run) < 0 ||
+        (channel_say(run->parent.fd, SYNC_GO) < 0 && !error_is(FAILURE_PEER_GONE)) ||
         await_started(run, &listener) < 0)
         return -1;
     denials_start(run, listener.fds[0]);
@@ -277,6 +280,19 @@ int run_start(struct run *run)
     if (run->stop.reason)
         run_stop(run, NULL, NULL, "%s", "");
     return 0;
+}
+
+void run_abort(struct run *run, int exit_code)
+{
+    KEEP_FAILURE;
+    if (!run->owes_exit) {
+        record_refusal(run->plan, run->process);
+        tripwire_log(run);
+    }
+    if (!run_is_main(run))
+        cgroup_signal(&run->cgroups, SIGKILL, 0);
+    failure_restore(&kept);
+    ending_unstarted(run, exit_code);
 }
 
 void run_turn(struct run *run)

@@ -59,7 +59,7 @@ struct run {
     const char *sweep_notice; /* what was made harmless in the shared folders, or "" */
     enum phase phase;
     const char *program;
-    const char *missing_program; /* why there is none */
+    struct failure *missing_program; /* why there is none */
     struct code_facts code;
     struct rule_place {
         const char *where; /* NULL until the rule matches */
@@ -108,6 +108,8 @@ void run_signal(struct run *run, int signal, bool to_group);
 void run_stop(struct run *run, const char *reason, const char *limit, const char *format, ...)
     PRINTF_LIKE(4);
 void run_stop_on_failure(struct run *run); /* for the recorded failure */
+/* Logs the recorded failure, which kept the process from starting, and leaves it in place. */
+void run_abort(struct run *run, int exit_code);
 /* One turn of the loop. */
 void run_turn(struct run *run);
 void run_watch(struct run *run, struct watch *watch, int fd,
@@ -121,7 +123,7 @@ void deadline_note_exec(struct run *exec); /* it was running until now */
 void run_note_use(struct run *run);
 
 /* journal.c: records during a run. One that cannot be written stops it. */
-void journal_begin(const struct run *run, struct audit_record *record, const char *event);
+void journal_begin(const struct run *run, struct audit_record *record, enum audit_event event);
 int journal_commit(struct run *run, struct audit_record *record);
 int journal_start(struct run *run);
 void journal_soon(struct run *run); /* there are new counts */

@@ -5,7 +5,7 @@
 static void sweep_failed(struct run *run)
 {
     const struct state *state = &run->sandbox->state;
-    bool sweeper_lives = errno == EREMOTE;
+    bool sweeper_lives = error_is_from_peer();
     run_stop_on_failure(run);
     if (run_is_main(run) && !sweeper_lives) {
         close_fd(&run->sandbox->sweeper);

@@ -23,7 +23,7 @@ void tripwire_log(struct run *run)
             continue;
         struct audit_record record;
         place->logged = true;
-        journal_begin(run, &record, "rule");
+        journal_begin(run, &record, EVENT_RULE);
         json_put_text(&record.json, "rule", rule->name);
         json_put_text(&record.json, "action", rule_action_names[rule->action]);
         json_put_text(&record.json, "where", place->where);

@@ -181,7 +181,7 @@ def test_package_runs_a_container(host, tmp_path):
     make("deb", f"BUILD={tmp_path}/build")
     (package,) = (tmp_path / "build").glob("agentsbx_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
-    for name in ["libc6", "libpcre2-8-0", "libsodium23", "libhttp-parser2.9", "libsystemd0"]:
+    for name in ["libc6", "libsodium23", "libhttp-parser2.9", "libsystemd0"]:
         assert name in depends
     host("dpkg", "--no-triggers", "--install", package)
     package = shutil.move(package, tmp_path)

@@ -162,7 +162,7 @@ static void a_long_record_is_shortened(void **state)
 {
     (void)state;
     struct audit_record record;
-    audit_begin(&record, "a", "create");
+    audit_begin(&record, "a", EVENT_CREATE);
     json_open_array(&record.json, "args");
     for (int i = 0; i < 100; i++)
         json_put_text(&record.json, NULL, memset(arena_alloc(5001, 1), '\1', 5000));

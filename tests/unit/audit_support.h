@@ -119,7 +119,10 @@ static inline int try_to_log(const char *id, const char *event, const char *memb
 {
     struct audit_record record;
     const struct json *tree = parsed(arena_format("{%s}", members));
-    audit_begin(&record, id, event);
+    enum audit_event known = 0;
+    while (!text_equal(audit_event_names[known], event))
+        assert_true(++known < EVENT_COUNT);
+    audit_begin(&record, id, known);
     JSON_EACH(member, tree)
         json_put_tree(&record.json, member->key, member);
     return audit_commit(&record, &settings);

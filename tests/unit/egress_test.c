@@ -125,8 +125,9 @@ static int abilities(bool filtered)
 {
     pid_t child = fork();
     if (child == 0) {
+        struct filter filter;
         if (filtered &&
-            (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || proxy_filter_syscalls(ROLE_EGRESS) < 0))
+            (confine_compile(proxy_calls(ROLE_EGRESS), &filter) < 0 || confine_load(&filter) < 0))
             _exit(0);
         long copy = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
         /* Not _exit, which a sanitizer extends with calls of its own. */

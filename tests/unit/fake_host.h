@@ -101,7 +101,7 @@ static inline int fake_origins(const struct file_facts *file, bool below, string
     return 0;
 }
 
-static inline int fake_search(const char *folder, const char *const *key_folders, bool writable,
+static inline int fake_search(const char *folder, const char *const *names, bool writable,
                               struct folder_facts *out)
 {
     (void)writable;
@@ -109,7 +109,7 @@ static inline int fake_search(const char *folder, const char *const *key_folders
         out->sockets = STRINGS("run/agent.sock");
     if ((TEXT_IS_ONE_OF(folder, "/home/user", FAKE_SUB_PATHS "/home") ||
          text_ends_with(folder, "/keys/_data")) &&
-        text_among(".ssh", key_folders))
+        text_among(".ssh", names))
         out->key_folders = STRINGS(".ssh");
     return 0;
 }

@@ -7,7 +7,6 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <string.h>
 
@@ -36,11 +35,6 @@ static inline const char *repeated(const char *text, size_t count)
     for (char *end = all; count--;)
         end = stpcpy(end, text);
     return all;
-}
-
-static inline bool pcre_is_loaded(void)
-{
-    return dlopen("libpcre2-8.so.0", RTLD_NOW | RTLD_NOLOAD);
 }
 
 #define assert_error(part) assert_non_null(strstr(error_text(), part))

@@ -43,13 +43,11 @@ static void expect(rule_list rules, const char *text, const char *names)
     }
 }
 
-static void ordinary_code_loads_no_library(void **state)
+static void ordinary_code_hits_nothing(void **state)
 {
     (void)state;
     expect(defaults(), "print(1)\nimport os, json\nf() { echo empty; }\nconsole.log(1)", "");
-    assert_false(pcre_is_loaded());
     expect(defaults(), "rm -rf build", "");
-    assert_true(pcre_is_loaded());
 }
 
 static void default_rules_hit(void **state)
@@ -185,7 +183,7 @@ static void bad_rules_are_named(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(ordinary_code_loads_no_library),
+        cmocka_unit_test(ordinary_code_hits_nothing),
         cmocka_unit_test(default_rules_hit),
         cmocka_unit_test(default_rules_spare_ordinary_code),
         cmocka_unit_test(strict_refuses_where_default_flags),

@@ -7,7 +7,7 @@
 
 void result_set_failure(struct result *result)
 {
-    result->outcome.exit_code = exit_code_for_failure(error_text());
+    result->outcome.exit_code = error_exit_code(125);
     snprintf(result->outcome.reason, sizeof result->outcome.reason, "error");
     if (result->err.size && result->err.data[result->err.size - 1] != '\n')
         buffer_add_text(&result->err, "\n");

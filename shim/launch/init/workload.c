@@ -2,9 +2,7 @@
 
 #include <linux/keyctl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,7 +21,7 @@ struct report {
         uint32_t type; /* 0 until it has come */
         int32_t exit_code;
     } order;
-    char failure[ERROR_MAX];
+    struct failure failure;
 };
 
 struct child {
@@ -177,7 +175,7 @@ static int execute(const struct child *child)
     const struct process *process = child->process;
     execve(child->workload->program, (char *const *)process->args.items,
            (char *const *)process->env.items);
-    return fail_errno("exec: \"%s\"", child->workload->program);
+    return fail_program(child->workload->program, "");
 }
 
 static int (*const steps[])(const struct child *) = {
@@ -200,7 +198,7 @@ static _Noreturn void become_workload(const struct child *child)
 {
     for (size_t i = 0; i < COUNT_OF(steps) && steps[i](child) == 0; i++)
         continue;
-    snprintf(child->report->failure, sizeof child->report->failure, "%s", error_text());
+    child->report->failure = failure_now();
     await_go(child); /* a failure is the answer to `start`, so it waits for that */
     _exit(1);
 }
@@ -220,14 +218,14 @@ pid_t workload_spawn(const struct workload *workload, int *channel, int *listene
         become_workload(&(struct child){workload, &workload->run->process, *channel, report});
     if (pid < 0)
         return fail_errno("start the workload");
-    if (report->failure[0] || report->order.type != SYNC_GO) {
+    if (report->failure.text[0] || report->order.type != SYNC_GO) {
         waitpid(pid, NULL, 0);
         if (report->order.type == SYNC_DONE)
             _exit(report->order.exit_code);
-        return fail("%s", report->failure[0] ? report->failure
-                                             : "the workload was killed before its start");
+        failure_restore(&report->failure);
+        return report->failure.text[0] ? -1 : fail("the workload was killed before its start");
     }
     *listener = report->listener;
-    munmap(report, sizeof *report);
+    shared_memory_free(report, sizeof *report);
     return close_others(0, (const int[]){*channel, *listener}, 2) < 0 ? -1 : pid;
 }

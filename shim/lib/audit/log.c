@@ -27,7 +27,10 @@ struct log {
     struct buffer written; /* to forward then */
 };
 
-void audit_begin(struct audit_record *record, const char *id, const char *event)
+#define EVENT_NAME(constant, name) [constant] = (name),
+const char *const audit_event_names[EVENT_COUNT] = {AUDIT_EVENTS(EVENT_NAME)};
+
+void audit_begin(struct audit_record *record, const char *id, enum audit_event event)
 {
     record->text = (struct buffer){0};
     buffer_reserve(&record->text, 2048);
@@ -36,7 +39,7 @@ void audit_begin(struct audit_record *record, const char *id, const char *event)
     json_put_number(&record->json, "v", AUDIT_VERSION);
     json_put_text(&record->json, "time", TIME_PLACEHOLDER);
     json_put_text(&record->json, "id", id ? id : "");
-    json_put_text(&record->json, "event", event);
+    json_put_text(&record->json, "event", audit_event_names[event]);
 }
 
 /* Leaves the text as an object that lacks its closing brace. */
@@ -133,7 +136,7 @@ static int recover(struct log *log)
     if (!fragment)
         return 0;
     struct audit_record record;
-    audit_begin(&record, NULL, "repaired");
+    audit_begin(&record, NULL, EVENT_REPAIRED);
     json_put_text(&record.json, "file", newest->file);
     json_put_signed(&record.json, "bytes", fragment);
     return append_own(log, &record);
@@ -163,7 +166,7 @@ static void apply_retention(struct log *log)
     if (list_expired(log, &days) < 0 || !days.count || last_link(log, days, &last) < 0)
         return;
     struct audit_record record;
-    audit_begin(&record, NULL, "expired");
+    audit_begin(&record, NULL, EVENT_EXPIRED);
     json_put_number(&record.json, "files", days.count);
     json_put_text(&record.json, "last_file", days.items[days.count - 1].file);
     json_put_number(&record.json, "last_seq", last.seq);

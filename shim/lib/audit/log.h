@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json_read.h"
+#include "lib/audit/event.h"
 
 struct audit_settings {
     const char *dir;
@@ -20,6 +21,6 @@ struct audit_record {
     struct buffer text;
 };
 
-void audit_begin(struct audit_record *record, const char *id, const char *event);
+void audit_begin(struct audit_record *record, const char *id, enum audit_event event);
 /* Chains the record to the log and appends it. Frees the record, and leaves the arena as it was. */
 int audit_commit(struct audit_record *record, const struct audit_settings *settings);

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/process.h"
@@ -21,16 +20,21 @@ static struct {
     struct budget budget; /* for the process whose turn it is */
 } * shared;
 static struct cgroups sandbox;
+static int counter = -1;
 
 int pacing_begin(const struct cgroups *cgroups, uint64_t millicpus)
 {
-    if (shared)
-        munmap(shared, sizeof *shared);
-    if (!(shared = shared_memory(sizeof *shared)))
+    shared_memory_free(shared, sizeof *shared);
+    if (!(shared = shared_memory_for_workers(sizeof *shared)))
         return -1;
     sandbox = *cgroups;
     shared->millicpus = millicpus;
     return 0;
+}
+
+void pacing_use_counter(int cpu_counter)
+{
+    counter = cpu_counter;
 }
 
 void pacing_set_limit(uint64_t millicpus)
@@ -51,8 +55,9 @@ static bool is_overdrawn(uint64_t now_ms)
     if (now_ms < turn ||
         !atomic_compare_exchange_strong(&shared->next_turn_ms, &turn, now_ms + STEP_MS / 2))
         return shared->overdrawn;
-    struct cpu_times now = {clock_read_ns(CLOCK_MONOTONIC),
-                            cgroup_cpu_ns(&sandbox) + shared->proxies_ns, shared->own_ns};
+    uint64_t sandbox_ns = counter >= 0 ? cgroup_cpu_read_ns(counter) : cgroup_cpu_ns(&sandbox);
+    struct cpu_times now = {clock_read_ns(CLOCK_MONOTONIC), sandbox_ns + shared->proxies_ns,
+                            shared->own_ns};
     struct budget budget = shared->budget;
     budget.millicpus = shared->millicpus;
     budget.sharers = 1;

@@ -8,6 +8,8 @@
 
 /* Call it before any of them is forked. */
 int pacing_begin(const struct cgroups *cgroups, uint64_t millicpus);
+/* For a worker, which cannot see the cgroup: what cgroup_cpu_open gave. */
+void pacing_use_counter(int cpu_counter);
 void pacing_set_limit(uint64_t millicpus);
 /* For a proxy, which keeps to a budget of its own: what it has used is not there to borrow. */
 void pacing_note_proxy(uint64_t used_ns);

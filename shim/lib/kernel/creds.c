@@ -50,7 +50,7 @@ static int limit_bounding_set(capability_set keep)
 {
     /* Until the kernel knows no more. libcap's own count would take any error for the end. */
     for (cap_value_t value = 0; value < 64; value++)
-        if (!holds(keep, value) && cap_drop_bound(value) < 0)
+        if (!holds(keep, value) && cap_get_bound(value) != 0 && cap_drop_bound(value) < 0)
             return errno == EINVAL && value > CAP_CHECKPOINT_RESTORE
                        ? 0
                        : fail_errno("drop capability %d", value);
@@ -132,6 +132,22 @@ int creds_become(uid_t uid, gid_t gid)
 {
     return creds_assume(
         &(struct process){.user = {.uid = uid, .gid = gid}, .no_new_privileges = true});
+}
+
+int creds_keep_only(strings capabilities)
+{
+    struct capability_sets sets = {0};
+    EACH(name, capabilities) {
+        cap_value_t value;
+        if (cap_from_name(*name, &value) < 0)
+            return fail("unknown capability %s", *name);
+        sets.permitted |= (capability_set)creds_have(*name) << value;
+    }
+    sets.effective = sets.permitted;
+    /* The bounding set counts only at an execve, and a user without root cannot change it. */
+    if (creds_have("CAP_SETPCAP") && limit_bounding_set(0) < 0)
+        return -1;
+    return apply_sets(&sets);
 }
 
 /* Raw calls, as glibc's would change every thread. A non-root fsuid sheds the file capabilities. */

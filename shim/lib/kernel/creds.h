@@ -7,6 +7,8 @@
 int creds_assume(const struct process *process);
 /* For the runtime's own helpers: no groups, no capabilities, no_new_privs, not dumpable. */
 int creds_become(uid_t uid, gid_t gid);
+/* Stays the same user, and gives up for good every capability but those named. */
+int creds_keep_only(strings capabilities);
 /* This thread uses files with those rights alone, until it stops. Sets errno only. */
 int creds_act_as(uid_t uid, gid_t gid, id_list groups);
 /* Call it after a failed creds_act_as too. Root's supplementary groups do not come back. */

@@ -10,10 +10,8 @@ int control_open(int state_dir, enum control_message type, const void *body, siz
         (reply ? channel_expect(channel, CONTROL_OK, reply) : channel_await(channel, CONTROL_OK)) ==
             0)
         return take_fd(&channel);
-    if (errno != ENOENT && errno != ECONNREFUSED && errno != EPIPE && errno != ECONNRESET)
-        return -1;
-    errno = ESRCH;
-    return fail("container not running"); /* engines look for these words */
+    /* Engines look for these words. */
+    return error_is(FAILURE_PEER_GONE) ? fail_as(FAILURE_NOT_RUNNING, "container not running") : -1;
 }
 
 int control_ask(int state_dir, enum control_message type, const void *body, size_t size,
@@ -21,15 +19,6 @@ int control_ask(int state_dir, enum control_message type, const void *body, size
 {
     AUTO_CLOSE int channel = control_open(state_dir, type, body, size, fds, fd_count, reply);
     return channel < 0 ? -1 : 0;
-}
-
-int exit_code_for_failure(const char *failure)
-{
-    if (!text_after(failure, "exec: "))
-        return 125;
-    return text_ends_with(failure, "$PATH") || text_ends_with(failure, "no such file or directory")
-               ? 127
-               : 126;
 }
 
 const char *control_pod_identity(const char *pod_id, const char *policy)

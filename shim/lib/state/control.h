@@ -51,12 +51,10 @@ struct outcome {
     uint64_t wall_ms, cpu_ms, memory_peak_bytes, stdout_bytes, stderr_bytes;
 };
 
-/* Fails with errno ESRCH if there is no supervisor. `reply` may be NULL. */
+/* Fails as FAILURE_NOT_RUNNING if there is no monitor. `reply` may be NULL. */
 int control_ask(int state_dir, enum control_message type, const void *body, size_t size,
                 const int *fds, size_t fd_count, struct message *reply);
 /* The same, and returns the connection. */
 int control_open(int state_dir, enum control_message type, const void *body, size_t size,
                  const int *fds, size_t fd_count, struct message *reply);
-/* A shell's code for a failure to start: 127 if the program is missing, 126 if it cannot be run. */
-int exit_code_for_failure(const char *failure);
 const char *control_pod_identity(const char *pod_id, const char *policy);

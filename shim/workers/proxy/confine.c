@@ -3,14 +3,10 @@
 #include <linux/nsfs.h>
 #include <nss.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
-#include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -23,12 +19,7 @@
 #include "workers/proxy/server.h"
 #include "workers/proxy/syscalls.h"
 
-/* Above every id that a user or a sandbox is given, and that Docker and Kubernetes accept. */
-#define FIRST_ID 0x80000000U
-
 enum {
-    PID_BITS = 22,
-    ID_IN_SMALL_NAMESPACE = 65533,
     MAX_DATA_BYTES = 768 << 20,
     MAX_DESCRIPTORS = 4 * SERVER_MAX_CLIENTS,
     MAX_THREADS = 2 * SERVER_MAX_CLIENTS, /* with room for those that are ending */
@@ -44,16 +35,7 @@ static int leave_supervisor(const struct egress_setup *setup, int channel)
 {
     int keep[] = {channel, setup->sealed_network, setup->outer_network, setup->resolver,
                   setup->cpu_counter};
-    sigset_t all;
-    sigfillset(&all);
-    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0)
-        return fail_errno("leave the caller's session");
-    prctl(PR_SET_NAME, process_names[setup->role]);
-    /* Under `sandbox` this is the user's own environment, keys and all. */
-    for (char **entry = environ; entry && *entry; entry++)
-        explicit_bzero(*entry, strlen(*entry));
-    clearenv();
-    return detach_stdio() < 0 ? -1 : close_others(3, keep, COUNT_OF(keep));
+    return confine_leave_parent(process_names[setup->role], keep, COUNT_OF(keep));
 }
 
 /* Without root, the right to enter the sealed network and to mount comes from its owner. */
@@ -116,38 +98,13 @@ static int set_up_resolver(const struct egress_setup *setup)
     return 0;
 }
 
-/* Where the caller's ceiling is lower and cannot be raised, that is the limit. */
-static int set_limit(int resource, rlim_t most)
-{
-    struct rlimit limit = {most, most};
-    if (setrlimit(resource, &limit) == 0)
-        return 0;
-    getrlimit(resource, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    return setrlimit(resource, &limit) < 0 ? fail_errno("set a resource limit") : 0;
-}
-
-/*
- * The kernel counts threads and descriptors in flight by user, so each proxy is a user of its own:
- * the id holds its pid. The random part sets it apart from those of other PID namespaces.
- */
-static int become_stranger(void)
-{
-    uint8_t random;
-    if (getrandom(&random, sizeof random, 0) != sizeof random)
-        return fail_errno("choose a user id");
-    uint32_t id = FIRST_ID | (uint32_t)random << PID_BITS | (uint32_t)getpid();
-    if (setegid(id) < 0) /* not mapped: the runtime itself is in a user namespace */
-        return creds_become(ID_IN_SMALL_NAMESPACE, ID_IN_SMALL_NAMESPACE);
-    return set_limit(RLIMIT_NPROC, MAX_THREADS) < 0 ? -1 : creds_become(id, id);
-}
-
 static int drop_privileges(bool is_root)
 {
-    if (set_limit(RLIMIT_CORE, 0) < 0 || set_limit(RLIMIT_DATA, MAX_DATA_BYTES) < 0 ||
-        set_limit(RLIMIT_NOFILE, MAX_DESCRIPTORS) < 0)
+    if (confine_set_limit(RLIMIT_CORE, 0) < 0 ||
+        confine_set_limit(RLIMIT_DATA, MAX_DATA_BYTES) < 0 ||
+        confine_set_limit(RLIMIT_NOFILE, MAX_DESCRIPTORS) < 0)
         return -1;
-    return is_root ? become_stranger() : creds_become(geteuid(), getegid());
+    return is_root ? confine_become_stranger(MAX_THREADS) : creds_become(geteuid(), getegid());
 }
 
 /*
@@ -187,7 +144,9 @@ int proxy_confine(const struct egress_setup *setup, int channel, int *listener)
 {
     int network = setup->role == ROLE_INBOUND ? setup->sealed_network : setup->outer_network;
     bool is_root = geteuid() == 0;
-    if (leave_supervisor(setup, channel) < 0 || (!is_root && join_owner(setup->sealed_network) < 0))
+    struct filter filter;
+    if (confine_compile(proxy_calls(setup->role), &filter) < 0 ||
+        leave_supervisor(setup, channel) < 0 || (!is_root && join_owner(setup->sealed_network) < 0))
         return -1;
     if (network >= 0 && setns(network, CLONE_NEWNET) < 0)
         return fail_errno("enter the network to dial from");
@@ -198,5 +157,5 @@ int proxy_confine(const struct egress_setup *setup, int channel, int *listener)
     int keep[] = {channel, *listener, setup->resolver, setup->cpu_counter};
     if (close_others(3, keep, COUNT_OF(keep)) < 0 || set_up_resolver(setup) < 0)
         return -1;
-    return proxy_filter_syscalls(setup->role);
+    return confine_load(&filter);
 }

@@ -108,10 +108,8 @@ int egress_receive(int channel, struct egress_event *out)
     if (message.type == PROXY_TRAFFIC)
         return 0;
     if (message.type != PROXY_EVENT || message_body(&message, &event, sizeof event) < 0 ||
-        !is_sound(&event)) {
-        errno = EPROTO;
+        !is_sound(&event))
         return fail("the proxy sent a malformed report");
-    }
     *out = event;
     return 1;
 }

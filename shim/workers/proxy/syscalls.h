@@ -1,7 +1,7 @@
-/* The proxy's own syscall allowlist. */
+/* The system calls that each kind of proxy may make. */
 #pragma once
 
+#include "lib/kernel/confine.h"
 #include "workers/proxy/egress.h"
 
-/* From here on, every other call fails with ENOSYS. */
-int proxy_filter_syscalls(enum proxy_role role);
+const struct call_list *proxy_calls(enum proxy_role role);

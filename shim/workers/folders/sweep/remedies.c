@@ -40,7 +40,7 @@ static void record(struct sweep *sweep, const struct spot *spot, const char *act
         return;
     }
     struct audit_record record;
-    audit_begin(&record, sweep->id, "swept");
+    audit_begin(&record, sweep->id, EVENT_SWEPT);
     json_put_text(&record.json, "folder", spot->folder->source);
     json_put_bytes(&record.json, "path", spot->path, strnlen(spot->path, PATH_MAX));
     json_put_text(&record.json, "kind", kind);
@@ -55,7 +55,7 @@ void remedy_record_rest(struct sweep *sweep, const struct swept_folder *folder)
     if (!sweep->unrecorded)
         return;
     struct audit_record record;
-    audit_begin(&record, sweep->id, "swept");
+    audit_begin(&record, sweep->id, EVENT_SWEPT);
     json_put_text(&record.json, "folder", folder->source);
     json_put_number(&record.json, "dropped", sweep->unrecorded);
     sweep->unrecorded = 0;

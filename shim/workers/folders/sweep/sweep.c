@@ -56,7 +56,7 @@ static bool record_new_protected(struct sweep *sweep, const struct swept_folder 
             continue;
         const char *aside = set_aside(sweep, folder, *path);
         struct audit_record record;
-        audit_begin(&record, sweep->id, "protected");
+        audit_begin(&record, sweep->id, EVENT_PROTECTED);
         json_put_text(&record.json, "folder", folder->source);
         json_put_text(&record.json, "path", *path);
         json_put_text(&record.json, "renamed", aside);

@@ -183,7 +183,7 @@ int sweeper_await(int channel)
 bool sweeper_alarm(int channel)
 {
     struct message message;
-    return channel_receive(channel, &message) < 0 && errno == EREMOTE;
+    return channel_receive(channel, &message) < 0 && error_is_from_peer();
 }
 
 int sweeper_request(int state_dir)
