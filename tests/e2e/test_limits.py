@@ -340,3 +340,32 @@ def test_no_single_call_reserves_more_than_the_limits_have_room_for(agentsbx, ma
     runs.run(*command, sandbox=limited(disk="40M", memory="32M"), check=True)
     job = runs.run(*command, sandbox=limited(disk="20M", memory="32M"))
     assert "No space left" in job.stderr
+
+
+@pytest.fixture
+def small_parent():
+    """A cgroup with half a CPU, as the kubelet makes for a small Pod."""
+    name, top = f"small-{uuid.uuid4().hex}", Path("/sys/fs/cgroup")
+    if (top / "cgroup.controllers").exists():
+        (top / "cgroup.subtree_control").write_text("+cpu")
+        quota = top / name / "cpu.max"
+    else:
+        quota = top / "cpu" / name / "cpu.cfs_quota_us"
+    quota.parent.mkdir()
+    quota.write_text("50000")
+    yield quota
+    for folder in {path.resolve() for path in [*top.glob(name), *top.glob(f"*/{name}")]}:
+        folder.rmdir()
+
+
+def test_cpu_default_above_the_parents_quota_starts(agentsbx, make_bundle, small_parent):
+    if small_parent.name == "cpu.cfs_quota_us":  # only v1 refuses what the default asks for
+        child = small_parent.parent / "control"
+        child.mkdir()
+        with pytest.raises(OSError, match="Invalid argument"):
+            (child / small_parent.name).write_text("200000")
+        child.rmdir()
+    bundle = make_bundle("echo", "started")
+    bundle.linux["cgroupsPath"] = f"/{small_parent.parent.name}/{bundle.id}"
+    assert agentsbx.run(bundle).stdout == "started\n"
+    assert small_parent.read_text().split()[0] == "50000"

@@ -1,6 +1,7 @@
 """However a policy file was saved, it gives the same result or a line with the place and cause."""
 
 import json
+import re
 import resource
 
 import pytest
@@ -157,3 +158,22 @@ def test_the_caps_leave_room_for_real_input(save, tmp_path):
     (tmp_path / "rootfs").mkdir()
     save(json.dumps({**config, "mounts": []}), "config.json")
     assert "process.capabilities" in capped("--policy", save(CLEAN), "explain", tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(CONFIGS.glob("*.json")) - set(CONFIGS.glob("*-process.json"))),
+    ids=lambda path: path.stem,
+)
+def test_explain_needs_none_of_the_configs_files(agentsbx, tmp_path, path):
+    config = json.loads(path.read_text())
+    id = re.split("[/:]", config["linux"]["cgroupsPath"])[-1]
+    bundle = tmp_path / ("moby" if path.name.startswith("docker") else "k8s.io") / id
+    bundle.mkdir(parents=True)
+    (bundle / "config.json").write_text(path.read_text())
+    assert not (bundle / config["root"]["path"]).exists()
+    # Its own PID namespace, so that no process here has the pid that Docker's hook names.
+    apart = ["unshare", "--pid", "--fork", "--mount-proc"]
+    assert "-> loopback only" in run(*apart, *agentsbx.argv("explain", bundle)).stdout
+    refused = agentsbx("create", "--bundle", bundle, id, check=False)
+    assert re.search("no such file|hooks.allow", error_line(refused), re.IGNORECASE)

@@ -187,3 +187,11 @@ def test_a_storm_of_signals_changes_no_allowed_call(workloads):
     results = json.loads(workloads.run("python3", "-c", STORM, check=True).stdout)
     calls = ["open", "socket", "send", "chmod", "spawn"]
     assert set(results) == {"signals", *(f"{call} ok" for call in calls)}, results
+
+
+def test_unknown_calls_cannot_crowd_a_name_out_of_the_log(agentsbx, make_bundle):
+    unknown = [probe.syscall(number) for number in range(700, 2200)]
+    bundle = make_bundle(*probe.argv(*unknown, probe.syscall("keyctl")))
+    agentsbx.run(bundle)
+    names = {record["syscall"] for record in agentsbx.audit.records(bundle.id, "denied")}
+    assert names == {f"#{number}" for number in range(700, 1000)} | {"others", "keyctl"}

@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import shlex
 import shutil
 import socket
@@ -188,7 +189,7 @@ def test_a_kernel_folder_that_is_a_link_is_refused(agentsbx, make_bundle, canary
 def test_links_in_the_image_lead_nowhere_outside(
     agentsbx, make_bundle, canary, tmp_path, path, climb
 ):
-    """The sandbox may run or be refused. The canary's fixture checks that it is untouched."""
+    """The canary's fixture checks that it is untouched."""
     script = f"cat /{path} /{path}/file; echo >/{path}; touch /{path}/new; exec sleep 600"
     bundle = make_bundle("sh", "-c", "echo started; " + script)
     bundle.process["cwd"] = "/work"
@@ -196,14 +197,15 @@ def test_links_in_the_image_lead_nowhere_outside(
     bundle.bind(tmp_path / "share", "/data/inner")
     target = canary.file if path.startswith("etc/") else canary.path
     replace_with_link(bundle.rootfs / path, f"{climb}{target}")
-    container = agentsbx.create(bundle, check=False)
-    if not container.pid:
-        assert error_line(container.launch)
-        return
-    container.start().wait_for_output("started")
-    seen = container.exec("sh", "-c", script.rpartition(";")[0], check=False).stdout
-    container.kill()
-    assert "canary" not in seen + container.result().stdout
+    if target.is_relative_to(f"/{path}"):  # within the image, this link leads through itself
+        refusal = error_line(agentsbx.run(bundle, check=False))
+        assert "make the mount point: too many levels of symbolic links" in refusal
+    else:
+        container = agentsbx.start(bundle)
+        container.wait_for_output("started")
+        seen = container.exec("sh", "-c", script.rpartition(";")[0] + "; echo tried").stdout
+        container.kill()
+        assert seen.endswith("tried\n") and "canary" not in seen + container.result().stdout
 
 
 def test_a_mount_point_that_is_swapped_for_a_link_changes_nothing_outside(
@@ -477,3 +479,16 @@ if platform.machine() == "x86_64":
         if control.returncode == 0:  # otherwise this kernel has no 32-bit entry at all
             assert control.stdout.startswith("1") and seen.stdout == "0 0\n"
         assert "1" not in seen.stdout
+
+
+def test_capabilities_go_only_once_the_process_is_not_dumpable(agentsbx, make_bundle, tmp_path):
+    """The gap would open only with fs.suid_dumpable, which is the whole machine's to set."""
+    bundle = make_bundle("true")
+    trace = ["strace", "-ff", "-o", tmp_path / "trace", "-e", "trace=setresuid,prctl,capset"]
+    run(*trace, *agentsbx.argv("run", "--bundle", bundle.save(), bundle.id))
+    marks = r"PR_SET_KEEPCAPS, \d|setresuid\([1-9]|PR_SET_DUMPABLE, (?:0|SUID_DUMP_DISABLE)|capset"
+    wanted = r"PR_SET_KEEPCAPS, 1 setresuid\(\d PR_SET_DUMPABLE, \w+ capset"
+    traces = [" ".join(re.findall(marks, path.read_text())) for path in tmp_path.glob("trace.*")]
+    changed = [calls for calls in traces if "setresuid" in calls]
+    assert len(changed) >= 2  # init and the workload
+    assert all(re.search(wanted, calls) for calls in changed), changed

@@ -4,6 +4,7 @@ Each call is harmless or has invalid arguments. Under runc it reaches the kernel
 differently from the filter.
 """
 
+import fcntl
 import socket
 from functools import partial
 
@@ -71,3 +72,20 @@ def test_absent(answers, name):
 @pytest.mark.parametrize("name", ALLOWED)
 def test_allowed(answers, name):
     assert answers["runc"][name] == answers["agentsbx"][name] == "ok"
+
+
+def test_file_leases_are_refused(agentsbx, runc, make_bundle):
+    def answers(runtime):
+        def execute(*args):
+            script = 'touch /tmp/file && exec "$@" </tmp/file'
+            return runtime.run(make_bundle("sh", "-c", script, "sh", *args))
+
+        attempts = {
+            "lease": probe.syscall("fcntl", 0, fcntl.F_SETLEASE, fcntl.F_RDLCK),
+            "high bits": probe.syscall("fcntl", 0, fcntl.F_SETLEASE | 1 << 32, fcntl.F_RDLCK),
+            "flags": probe.syscall("fcntl", 0, fcntl.F_GETFD),
+        }
+        return list(probe.ask(execute, attempts).values())
+
+    assert answers(runc) == ["ok", "ok", "ok"]
+    assert answers(agentsbx) == ["EINVAL", "EINVAL", "ok"]
