@@ -147,18 +147,18 @@ static const char *plain_reason(const struct parser *parser, size_t size)
     return at && parser->text[at - 1] == ',' ? "a comma before the closing bracket" : NULL;
 }
 
-static int fail_syntax(struct parser *parser, size_t size)
+static void blame_syntax(struct parser *parser, size_t size, enum json_flags flags)
 {
     const char *plain = plain_reason(parser, size);
-    if (plain)
-        return fail("line %u: not valid JSON (%s)", parser->line, plain);
     char *reason = (char *)yajl_get_error(parser->handle, 0, NULL, 0);
     if (!reason)
         out_of_memory();
-    error_set(0, "line %u: not valid JSON (%.*s)", parser->line, (int)strcspn(reason, "\n"),
-              reason);
+    reason[strcspn(reason, "\n")] = '\0';
+    error_set(0, "not valid JSON (%s)%s", plain ? plain : reason,
+              flags & JSON_ONE_LINE ? "; expected one object on one line" : "");
+    if (!(flags & JSON_ONE_LINE))
+        error_wrap("line %u", parser->line);
     yajl_free_error(parser->handle, (unsigned char *)reason);
-    return -1;
 }
 
 int json_parse(const char *text, size_t size, enum json_flags flags, struct json **out)
@@ -187,7 +187,7 @@ int json_parse(const char *text, size_t size, enum json_flags flags, struct json
     if (status == yajl_status_ok)
         status = yajl_parse(parser.handle, (const uint8_t *)"\n", 1);
     if (status == yajl_status_error)
-        fail_syntax(&parser, size - mark);
+        blame_syntax(&parser, size - mark, flags);
     yajl_free(parser.handle);
     if (status != yajl_status_ok || !parser.root)
         return -1;
@@ -202,69 +202,6 @@ int json_parse_file(int dir, const char *path, enum json_flags flags, struct jso
     if (read_file(dir, path, JSON_MAX_BYTES, &text) < 0)
         return -1;
     return json_parse(text.data, text.size, flags, out) < 0 ? fail_within("%s", path) : 0;
-}
-
-struct scan {
-    json_visitor *visit;
-    void *owner;
-    unsigned depth;
-    size_t key_size; /* 0 for a key too long to be of interest */
-    char key[64];
-};
-
-static int scan_number(void *context, const char *text, size_t size)
-{
-    struct scan *scan = context;
-    return scan->depth != 1 || !scan->key_size ||
-           scan->visit(scan->owner, scan->key, scan->key_size, text, size);
-}
-
-static int scan_string(void *scan, const unsigned char *text, size_t size)
-{
-    return scan_number(scan, (const char *)text, size);
-}
-
-static int scan_bool(void *scan, int value)
-{
-    return value ? scan_number(scan, "true", 4) : scan_number(scan, "false", 5);
-}
-
-static int scan_key(void *context, const unsigned char *text, size_t size)
-{
-    struct scan *scan = context;
-    if (scan->depth == 1) {
-        scan->key_size = size <= sizeof scan->key ? size : 0;
-        memcpy(scan->key, text, scan->key_size);
-    }
-    return 1;
-}
-
-static int scan_open(void *scan)
-{
-    return ++((struct scan *)scan)->depth <= JSON_MAX_DEPTH;
-}
-
-static int scan_close(void *scan)
-{
-    ((struct scan *)scan)->depth--;
-    return 1;
-}
-
-bool json_scan(const char *text, size_t size, json_visitor *visit, void *owner)
-{
-    static const yajl_callbacks callbacks = {
-        NULL,      scan_bool, NULL,       NULL,      scan_number, scan_string,
-        scan_open, scan_key,  scan_close, scan_open, scan_close,
-    };
-    struct scan scan = {.visit = visit, .owner = owner};
-    yajl_handle handle = yajl_alloc(&callbacks, NULL, &scan);
-    if (!handle)
-        out_of_memory();
-    yajl_status status = yajl_parse(handle, (const uint8_t *)text, size);
-    if (status == yajl_status_ok)
-        status = yajl_complete_parse(handle);
-    yajl_free(handle);
-    return status != yajl_status_error && scan.depth <= JSON_MAX_DEPTH;
 }
 
 const struct json *json_get(const struct json *object, const char *key)

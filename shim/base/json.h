@@ -40,20 +40,12 @@ struct json {
 
 enum json_flags {
     JSON_TYPED_BY_HAND = 1, /* allow comments, and name lines in messages */
+    JSON_ONE_LINE = 2,      /* the caller knows which line of its input this is, and names it */
 };
 
 /* The tree is in the arena. A leading byte-order mark is skipped. */
 int json_parse(const char *text, size_t size, enum json_flags flags, struct json **out);
 int json_parse_file(int dir, const char *path, enum json_flags flags, struct json **out);
-
-/*
- * Reads an object with no tree, for bulk work. `visit` gets each of its members that is a string,
- * number or boolean; neither key nor text ends in a NUL. Returning false ends the scan there, with
- * the rest unchecked. The result is whether all that was read is valid; no failure is recorded.
- */
-typedef bool json_visitor(void *owner, const char *key, size_t key_size, const char *text,
-                          size_t size);
-bool json_scan(const char *text, size_t size, json_visitor *visit, void *owner);
 
 /* NULL when `object` is NULL or no object, or the member is absent or null. */
 const struct json *json_get(const struct json *object, const char *key);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/path.h"
 #include "base/units.h"
 
 static void add_place(struct buffer *place, const struct json *value)
@@ -50,7 +51,12 @@ static int fail_unknown(const struct json *member, const struct json_field *fiel
     return json_fail(member, "unknown key; known here: %s", strings_join(known, ", "));
 }
 
-static int read_fields(const struct json *value, const struct json_field *fields, bool strict,
+enum leniency {
+    IGNORE_UNKNOWN = 1,
+    IGNORE_NULL = 2,
+};
+
+static int read_fields(const struct json *value, const struct json_field *fields, unsigned leniency,
                        void *out)
 {
     if (json_expect(value, JSON_OBJECT) < 0)
@@ -59,9 +65,9 @@ static int read_fields(const struct json *value, const struct json_field *fields
         const struct json_field *field = fields;
         while (field->key && strcasecmp(field->key, member->key) != 0)
             field++;
-        if (!field->key && strict)
+        if (!field->key && !(leniency & IGNORE_UNKNOWN))
             return fail_unknown(member, fields);
-        if (!field->key || (member->type == JSON_NULL && !strict))
+        if (!field->key || (member->type == JSON_NULL && leniency & IGNORE_NULL))
             continue;
         if (strcmp(field->key, member->key) != 0)
             return json_fail(member, "the key is spelled %s", field->key);
@@ -76,12 +82,17 @@ static int read_fields(const struct json *value, const struct json_field *fields
 
 int json_read_object(const struct json *value, const struct json_field *fields, void *out)
 {
-    return read_fields(value, fields, false, out);
+    return read_fields(value, fields, IGNORE_UNKNOWN | IGNORE_NULL, out);
 }
 
 int json_read_strict(const struct json *value, const struct json_field *fields, void *out)
 {
-    return read_fields(value, fields, true, out);
+    return read_fields(value, fields, 0, out);
+}
+
+int json_read_request(const struct json *value, const struct json_field *fields, void *out)
+{
+    return read_fields(value, fields, IGNORE_NULL, out);
 }
 
 int json_read_bool(const struct json *value, void *out)
@@ -98,6 +109,16 @@ int json_read_text(const struct json *value, void *out)
         return json_fail(value, "holds a NUL character");
     *(const char **)out = value->text;
     return 0;
+}
+
+int json_read_path(const struct json *value, void *out)
+{
+    if (json_read_text(value, out) < 0)
+        return -1;
+    *(const char **)out = path_clean(value->text);
+    return value->text[0] == '/'
+               ? 0
+               : json_fail(value, "\"%.80s\" is not an absolute path", value->text);
 }
 
 JSON_LIST_READER(read_strings, strings, json_read_text)
@@ -168,10 +189,7 @@ static int read_quantity(const struct json *value, int (*parse)(const char *, ui
     }
     if (value->type != JSON_NUMBER && json_read_text(value, &text) < 0)
         return -1;
-    if (parse(text, out) == 0)
-        return 0;
-    json_blame(value);
-    return -1;
+    return parse(text, out) < 0 ? json_fail_within(value) : 0;
 }
 
 int json_read_size(const struct json *value, void *out)

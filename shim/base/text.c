@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <nettle/base64.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -40,6 +41,16 @@ bool text_to_number(const char *text, uint64_t *out)
     if (*text)
         *out = number;
     return *text;
+}
+
+const char *base64_decode(const char *text, size_t size, size_t *decoded)
+{
+    struct base64_decode_ctx state;
+    uint8_t *bytes = arena_alloc(BASE64_DECODE_LENGTH(size) + 1, 1);
+    base64_decode_init(&state);
+    *decoded = BASE64_DECODE_LENGTH(size);
+    bool valid = base64_decode_update(&state, decoded, bytes, size, text);
+    return valid && base64_decode_final(&state) ? (const char *)bytes : NULL;
 }
 
 /* mbrtowc would need a locale loaded from disk, and yajl lets surrogates and overlong forms by. */

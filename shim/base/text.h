@@ -17,6 +17,8 @@ bool text_among(const char *text, const char *const *table);
 #define TEXT_IS_ONE_OF(text, ...) text_among(text, (const char *const[]){__VA_ARGS__, NULL})
 /* Decimal digits and nothing else. */
 bool text_to_number(const char *text, uint64_t *out);
+/* The bytes, in the arena and with a NUL after them. NULL if it is not base64 with padding. */
+const char *base64_decode(const char *text, size_t size, size_t *decoded);
 /* The size of the character at `text`, or 0 if it is not valid UTF-8. `size` is at least 1. */
 size_t utf8_decode(const char *text, size_t size, uint32_t *code);
 

@@ -22,23 +22,6 @@ static const char usage[] =
     "  --id ID\n"
     "  --session S, --image I, --container C, --pod P, --namespace N\n";
 
-struct filter_options {
-    const char *since, *until;
-    struct filter filter;
-};
-
-/* Those that choose whole runs, or a span of time. */
-#define FILTER_OPTIONS(typed)                                             \
-    {"since", .text = &(typed).since}, {"until", .text = &(typed).until}, \
-        {"id", .text = &(typed).filter.id},                               \
-        {"session", .text = &(typed).filter.owner[FIELD_SESSION]},        \
-        {"image", .text = &(typed).filter.owner[FIELD_IMAGE]},            \
-        {"container", .text = &(typed).filter.owner[FIELD_CONTAINER]},    \
-        {"pod", .text = &(typed).filter.owner[FIELD_POD]},                \
-    {                                                                     \
-        "namespace", .text = &(typed).filter.owner[FIELD_NAMESPACE]       \
-    }
-
 static int parse_options_only(strings args, const struct cli_option *options)
 {
     strings operands;
@@ -50,47 +33,57 @@ static int parse_options_only(strings args, const struct cli_option *options)
     return 0;
 }
 
-static int finish_filter(const char *dir, struct filter_options *typed)
+static int check_reasons(strings given)
 {
-    static const char *const reasons[] = {"exited", "signaled", "killed", "timeout", "oom",
-                                          "output", "disk",     "policy", NULL};
-    struct filter *filter = &typed->filter;
-    if (typed->since && parse_moment(typed->since, &filter->since) < 0)
-        return fail_within("--since");
-    if (typed->until && parse_moment(typed->until, &filter->until) < 0)
-        return fail_within("--until");
-    filter->events = strings_split(strings_join(filter->events, ","), ", ");
-    filter->reasons = strings_split(strings_join(filter->reasons, ","), ", ");
-    EACH(reason, filter->reasons)
-        if (!text_among(*reason, reasons))
-            return fail("--reason: \"%s\" is not one of %s", *reason,
-                        strings_join(strings_from(reasons), ", "));
-    filter->whole_id = text_equal(filter->id, "last");
-    if (filter->whole_id && !(filter->id = query_resolve_id(dir, filter->id)))
-        return -1;
+    strings known =
+        STRINGS("exited", "signaled", "killed", "timeout", "oom", "output", "disk", "policy");
+    EACH(reason, given)
+        if (!strings_contain(known, *reason))
+            return fail("--reason: \"%s\" is not one of %s", *reason, strings_join(known, ", "));
     return 0;
 }
 
-static int audit_list(const char *dir, strings args)
+/* `list` and `stats` choose records alike, but `stats` takes only whole runs or a span of time. */
+static int audit_list_or_stats(const char *dir, strings args)
 {
-    struct filter_options typed = {0};
+    struct filter filter = {0};
     struct list_options list = {.tail = UNLIMITED};
+    const char *since = NULL;
+    const char *until = NULL;
     const char *tail = NULL;
+    bool stats = text_equal(args.items[0], "stats");
     const struct cli_option options[] = {
-        FILTER_OPTIONS(typed),
-        {"event", .list = &typed.filter.events},
-        {"reason", .list = &typed.filter.reasons},
-        {"failed", .flag = &typed.filter.failed},
+        {"since", .text = &since},
+        {"until", .text = &until},
+        {"id", .text = &filter.id},
+        {"session", .text = &filter.owner[OWNER_SESSION]},
+        {"image", .text = &filter.owner[OWNER_IMAGE]},
+        {"container", .text = &filter.owner[OWNER_CONTAINER]},
+        {"pod", .text = &filter.owner[OWNER_POD]},
+        {"namespace", .text = &filter.owner[OWNER_NAMESPACE]},
+        {"json", .flag = &list.json},
+        {stats ? NULL : "event", .list = &filter.events}, /* no name ends the table */
+        {"reason", .list = &filter.reasons},
+        {"failed", .flag = &filter.failed},
         {"tail", 'n', .text = &tail},
         {"follow", 'f', .flag = &list.follow},
-        {"json", .flag = &list.json},
         {0},
     };
-    if (parse_options_only(args, options) < 0 || finish_filter(dir, &typed) < 0)
+    if (parse_options_only(args, options) < 0)
         return -1;
+    if (since && parse_moment(since, &filter.since) < 0)
+        return fail_within("--since");
+    if (until && parse_moment(until, &filter.until) < 0)
+        return fail_within("--until");
     if (tail && parse_count(tail, &list.tail) < 0)
         return fail_within("--tail");
-    return report_list(dir, &typed.filter, &list);
+    filter.events = strings_split(strings_join(filter.events, ","), ", ");
+    filter.reasons = strings_split(strings_join(filter.reasons, ","), ", ");
+    filter.whole_id = text_equal(filter.id, "last");
+    if (check_reasons(filter.reasons) < 0 ||
+        (filter.whole_id && !(filter.id = query_resolve_id(dir, filter.id))))
+        return -1;
+    return stats ? report_stats(dir, &filter, list.json) : report_list(dir, &filter, &list);
 }
 
 static int audit_show(const char *dir, strings args)
@@ -103,16 +96,6 @@ static int audit_show(const char *dir, strings args)
     if (operands.count != 1)
         return fail("audit show takes one id, the beginning of one, or `last`");
     return report_timeline(dir, operands.items[0], json);
-}
-
-static int audit_stats(const char *dir, strings args)
-{
-    struct filter_options typed = {0};
-    bool json = false;
-    const struct cli_option options[] = {FILTER_OPTIONS(typed), {"json", .flag = &json}, {0}};
-    if (parse_options_only(args, options) < 0 || finish_filter(dir, &typed) < 0)
-        return -1;
-    return report_stats(dir, &typed.filter, json);
 }
 
 static int audit_verify(const char *dir, strings args)
@@ -129,9 +112,9 @@ int command_audit(const struct globals *globals, strings args)
         const char *name;
         int (*run)(const char *dir, strings args);
     } verbs[] = {
-        {"list", audit_list},
+        {"list", audit_list_or_stats},
         {"show", audit_show},
-        {"stats", audit_stats},
+        {"stats", audit_list_or_stats},
         {"verify", audit_verify},
     };
     if (strings_contain(args, "--help") || strings_contain(args, "-h"))

@@ -226,6 +226,37 @@ def test_disk_rate(agentsbx, make_bundle, tmp_path):
     assert agentsbx.audit.one(bundle.id, "exit")["wall_ms"] > 500
 
 
+# For each limit, a value and a script that needs more. A low rate makes it miss a deadline.
+RUNAWAYS = {
+    "timeout": ("100ms", "sleep 0.5"),
+    "memory": ("32M", "dd if=/dev/zero of=/dev/null bs=64M count=1"),
+    "cpus": ("0.05", "dd if=/dev/zero of=/dev/null bs=1 count=1000000"),
+    "pids": ("8", "for i in $(seq 16); do sleep 600 & done"),
+    "output": ("1K", "seq 100000"),
+    "disk": ("1M", "dd if=/dev/zero of=/out/file bs=1M count=8; sleep 1"),
+    "disk_rate": ("256K", "dd if=/dev/zero of=/out/file bs=64k count=32 oflag=direct"),
+    "file_size": ("1M", "dd if=/dev/zero of=/tmp/file bs=1M count=2"),
+    "open_files": ("16", "paste" + " /dev/null" * 20),
+    "cpu_time": ("20ms", "dd if=/dev/zero of=/dev/null bs=1 count=1000000"),
+}
+
+
+def test_every_limit_that_a_policy_knows_is_enforced(agentsbx, make_bundle, tmp_path):
+    def status(script, **limits):
+        (tmp_path / "file").unlink(missing_ok=True)
+        bundle = make_bundle("sh", "-ec", script)
+        bundle.bind(tmp_path, "/out")
+        for name, value in limits.items():
+            bundle.annotate(f"agentsbx.{name}", value)
+        return agentsbx.run(bundle, check=False).returncode
+
+    assert set(json.loads(agentsbx("policy", "show").stdout)["limits"]) == set(RUNAWAYS)
+    for name, (value, script) in RUNAWAYS.items():
+        deadline = {"timeout": "1s"} if name in ("cpus", "disk_rate") else {}
+        assert status(script) == 0, name
+        assert status(script, **deadline, **{name: value}) > 0, name
+
+
 def test_defaults_apply_to_a_caller_that_asks_for_none(agentsbx, make_bundle):
     bundle = make_bundle("sleep", "600")
     bundle.annotate("agentsbx.timeout", "unlimited")

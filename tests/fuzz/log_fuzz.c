@@ -19,7 +19,7 @@ static void fuzz_one(const char *data, size_t size)
 
     bool json = size % 2;
     const struct filter everything = {0};
-    const struct filter chosen = {.failed = true, .owner[FIELD_SESSION] = "chat-42"};
+    const struct filter chosen = {.failed = true, .owner[OWNER_SESSION] = "chat-42"};
     report_list(dir, &everything, &(struct list_options){.tail = UNLIMITED, .json = json});
     report_list(dir, &chosen, &(struct list_options){.tail = 2});
     report_timeline(dir, "last", json);

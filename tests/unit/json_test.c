@@ -42,6 +42,8 @@ TEST(malformed_text_is_refused)
     EACH(text, texts)
         assert_fails(parse(*text, 0), "not valid JSON");
     assert_fails(json_parse("{}\0x", 4, 0, &tree), "a NUL byte");
+    assert_int_equal(parse("{'a':1,}", JSON_ONE_LINE), -1);
+    assert_non_null(text_after(error_text(), "not valid JSON (a comma before the closing"));
     assert_fails(parse("{'a':1,\n}", 0), "line 2: not valid JSON (a comma before the closing");
     assert_fails(parse("[1, ]", 0), "a comma before the closing");
     assert_fails(parse("{'a':[{'b':1,'\\u0062':2}]}", 0), "a[0].b: the key appears twice");
@@ -133,26 +135,6 @@ TEST(tables_read_into_structs)
         assert_fails(json_read_object(parsed(cases[i].key), fields, &sample), cases[i].value);
 }
 
-static bool collect(void *seen, const char *key, size_t key_size, const char *text, size_t size)
-{
-    strings_add(seen, arena_format("%.*s=%.*s", (int)key_size, key, (int)size, text));
-    return *key != 'z';
-}
-
-static bool scan(const char *text, strings *seen)
-{
-    return json_scan(requoted(text), strlen(text), collect, seen);
-}
-
-TEST(a_scan_visits_only_the_top_members)
-{
-    strings seen = {0};
-    assert_true(scan("{'a':1,'b':{'a':2},'c':[3],'d':true,'z':'s','e':", &seen));
-    assert_strings(seen, "a=1 d=true z=s");
-    assert_false(scan("{'a':", &seen));
-    assert_false(scan(nested(JSON_MAX_DEPTH + 1), &seen));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,7 +145,6 @@ int main(void)
         cmocka_unit_test(nothing_unfinished_may_follow_a_document),
         cmocka_unit_test(limits_are_exact),
         cmocka_unit_test(tables_read_into_structs),
-        cmocka_unit_test(a_scan_visits_only_the_top_members),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

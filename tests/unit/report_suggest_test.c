@@ -94,6 +94,22 @@ static void a_limit_that_the_caller_chose_is_left_to_the_caller(void **state)
     assert_holds(printed, "the caller can ask for more");
 }
 
+static void a_rule_stands_for_the_refusal_that_it_caused_and_no_other(void **state)
+{
+    (void)state;
+    log_record("a", "create", "");
+    log_record("a", "refused", "'exec':1,'message':'in any words'");
+    log_record("a", "rule", "'exec':1,'rule':'shell','action':'kill'");
+    suggested();
+    assert_holds(printed, "rules shell");
+    assert_lacks(printed, "in any words");
+    log_record("a", "refused", "'exec':2,'message':'for another cause'");
+    log_record("a", "exec", "'exec':3");
+    log_record("a", "rule", "'exec':3,'rule':'shell','action':'kill'");
+    suggested();
+    assert_holds(printed, "for another cause");
+}
+
 static void only_the_latest_run_of_an_id_counts(void **state)
 {
     (void)state;
@@ -152,6 +168,7 @@ int main(void)
         TEST(only_what_a_policy_can_lift_is_added),
         TEST(limits_are_doubled_and_ceilings_move_only_if_they_must),
         TEST(a_limit_that_the_caller_chose_is_left_to_the_caller),
+        TEST(a_rule_stands_for_the_refusal_that_it_caused_and_no_other),
         TEST(only_the_latest_run_of_an_id_counts),
         TEST(a_failure_is_never_said_to_be_none_of_the_policys_doing),
         TEST(logged_text_stays_inside_its_comment_or_string),

@@ -78,6 +78,34 @@ static void the_first_released_format_still_reads(void **state)
     assert_int_equal(json_get_number(stats, "failures"), 1);
 }
 
+static void the_manual_has_every_event(void **state)
+{
+    (void)state;
+    const char *manual = text_of_file("docs/audit.md");
+    strings rows = strings_split(strstr(manual, "\n| Event |"), "\n");
+    const char *listed = "";
+    for (const char **row = rows.items; *row && **row == '|'; row++)
+        listed = arena_format("%s%.*s", listed, (int)strcspn(*row + 1, "|"), *row + 1);
+    for (enum audit_event event = 0; event < EVENT_COUNT; event++)
+        assert_holds(listed, arena_format("`%s`", audit_event_names[event]));
+}
+
+static void records_of_a_newer_release_open_whole(void **state)
+{
+    (void)state;
+    log_record("a", "create", "'session':'ann'");
+    write_file(
+        in_log(DAY), O_APPEND,
+        "{\"v\":1,\"time\":\"t\",\"id\":\"a\",\"event\":\"moved\",\"seq\":2,\"to\":7}\n"
+        "{\"v\":2,\"seq\":3,\"event\":\"exit\",\"id\":\"a\",\"time\":\"t\",\"exit_code\":1}\n");
+    assert_string_equal(chosen((struct filter){.owner[OWNER_SESSION] = "ann"}), "1 2 3");
+    assert_string_equal(chosen((struct filter){.events = STRINGS("moved")}), "2");
+    assert_string_equal(chosen((struct filter){.failed = true}), "3");
+    const char *timeline = OUTPUT_OF(report_timeline(settings.dir, "a", false));
+    assert_holds(timeline, "moved");
+    assert_holds(timeline, "to 7");
+}
+
 static void verify_finds_removed_reordered_and_repeated_records(void **state)
 {
     (void)state;
@@ -141,7 +169,7 @@ static void a_session_chooses_all_the_records_of_its_runs_and_execs(void **state
     log_record("a", "delete", "");
     log_record("c", "refused", "'session':'ann','message':'no'");
 
-    struct filter ann = {.owner[FIELD_SESSION] = "ann"};
+    struct filter ann = {.owner[OWNER_SESSION] = "ann"};
     assert_string_equal(chosen(ann), "1 3 4 5 9");
     ann.since = moment("2027-03-02");
     assert_string_equal(chosen(ann), "3 4 5 9");
@@ -307,6 +335,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(the_first_released_format_still_reads),
+        TEST(the_manual_has_every_event),
+        TEST(records_of_a_newer_release_open_whole),
         TEST(verify_finds_removed_reordered_and_repeated_records),
         TEST(verify_finds_a_change_to_any_byte),
         TEST(an_earlier_head_exposes_a_cut_or_rewritten_tail),

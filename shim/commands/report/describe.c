@@ -12,53 +12,42 @@ struct piece {
     const char *before, *key, *after;
 };
 
-#define PIECES(...) ((const struct piece[]){__VA_ARGS__, {0}})
-#define TIMES               \
-    {                       \
-        " (", "count", "x)" \
-    }
+#define SUMMARY(event, ...) static const struct piece event##_pieces[] = {__VA_ARGS__, {0}}
+SUMMARY(EVENT_CREATE, {"", "args", ""}, {", image ", "image", ""}, {", session ", "session", ""},
+        {", policy ", "policy", ""});
+SUMMARY(EVENT_REFUSED, {"", "message", ""});
+SUMMARY(EVENT_START, {"", "args", ""});
+SUMMARY(EVENT_EXEC, {"", "args", ""}, {", session ", "session", ""});
+SUMMARY(EVENT_DENIED, {"", "syscall", ""}, {" ", "detail", ""}, {"network access", "network", ""},
+        {" (", "count", "x)"});
+SUMMARY(EVENT_PROGRAMS, {"", "programs", ""});
+SUMMARY(EVENT_RULE, {"", "rule", ""}, {" matched in ", "where", ""}, {": ", "action", ""});
+SUMMARY(EVENT_EGRESS, {"", "host", ""}, {":", "port", ""}, {" allowed", "allowed", ""},
+        {" refused: ", "refusal", ""}, {", open when the proxy died", "unfinished", ""},
+        {" (", "count", "x)"});
+SUMMARY(EVENT_INBOUND, {"port ", "port", ""}, {" from ", "address", ""},
+        {" allowed", "allowed", ""}, {" refused: ", "refusal", ""},
+        {", open when the proxy died", "unfinished", ""}, {" (", "count", "x)"});
+SUMMARY(EVENT_DEAD_PORT, {"", "port", ""}, {"/", "protocol", ""}, {": ", "refusal", ""});
+SUMMARY(EVENT_SWEPT, {"", "action", " "}, {"", "kind", ""}, {" ", "path", ""},
+        {" -> ", "target", ""}, {": ", "setting", ""}, {" as ", "renamed", ""},
+        {"and ", "dropped", " more"}, {" in ", "folder", ""});
+SUMMARY(EVENT_PROTECTED, {"new ", "path", ""}, {" in ", "folder", ""},
+        {", renamed ", "renamed", ""});
+SUMMARY(EVENT_UPDATE, {"", "limits", ""});
+SUMMARY(EVENT_KILL, {"signal ", "signal", ""}, {" to every process", "all", ""});
+SUMMARY(EVENT_EXIT, {"status ", "exit_code", ""}, {" (", "reason", ")"}, {" after ", "wall_ms", ""},
+        {", cpu ", "cpu_ms", ""}, {", memory ", "memory_peak_bytes", ""});
+SUMMARY(EVENT_REPAIRED, {"removed an unfinished line of ", "bytes", ""}, {" from ", "file", ""});
+SUMMARY(EVENT_EXPIRED, {"retention deleted the files up to ", "last_file", ""});
+SUMMARY(EVENT_PAUSE, {0});
+SUMMARY(EVENT_RESUME, {0});
+SUMMARY(EVENT_DELETE, {0});
+SUMMARY(EVENT_COUNT, {0}); /* one of a newer release: `show` lists its members */
 
-static const struct piece no_pieces[] = {{0}};
-static const struct summary {
-    const char *event;
-    const struct piece *pieces;
-} summaries[] = {
-    {"create", PIECES({"", "args", ""}, {", image ", "image", ""}, {", session ", "session", ""},
-                      {", policy ", "policy", ""})},
-    {"refused", PIECES({"", "message", ""})},
-    {"start", PIECES({"", "args", ""})},
-    {"exec", PIECES({"", "args", ""}, {", session ", "session", ""})},
-    {"denied",
-     PIECES({"", "syscall", ""}, {" ", "detail", ""}, {"network access", "network", ""}, TIMES)},
-    {"programs", PIECES({"", "programs", ""})},
-    {"rule", PIECES({"", "rule", ""}, {" matched in ", "where", ""}, {": ", "action", ""})},
-    {"egress", PIECES({"", "host", ""}, {":", "port", ""}, {" allowed", "allowed", ""},
-                      {" refused: ", "refusal", ""},
-                      {", open when the proxy died", "unfinished", ""}, TIMES)},
-    {"inbound", PIECES({"port ", "port", ""}, {" from ", "address", ""},
-                       {" allowed", "allowed", ""}, {" refused: ", "refusal", ""},
-                       {", open when the proxy died", "unfinished", ""}, TIMES)},
-    {"dead_port", PIECES({"", "port", ""}, {"/", "protocol", ""}, {": ", "refusal", ""})},
-    {"swept", PIECES({"", "action", " "}, {"", "kind", ""}, {" ", "path", ""},
-                     {" -> ", "target", ""}, {": ", "setting", ""}, {" as ", "renamed", ""},
-                     {"and ", "dropped", " more"}, {" in ", "folder", ""})},
-    {"protected",
-     PIECES({"new ", "path", ""}, {" in ", "folder", ""}, {", renamed ", "renamed", ""})},
-    {"update", PIECES({"", "limits", ""})},
-    {"kill", PIECES({"signal ", "signal", ""}, {" to every process", "all", ""})},
-    {"exit", PIECES({"status ", "exit_code", ""}, {" (", "reason", ")"}, {" after ", "wall_ms", ""},
-                    {", cpu ", "cpu_ms", ""}, {", memory ", "memory_peak_bytes", ""})},
-    {"repaired", PIECES({"removed an unfinished line of ", "bytes", ""}, {" from ", "file", ""})},
-    {"expired", PIECES({"retention deleted the files up to ", "last_file", ""})},
-};
-
-static const struct piece *pieces_for(const struct json *record)
-{
-    for (size_t i = 0; i < COUNT_OF(summaries); i++)
-        if (text_equal(summaries[i].event, json_get_text(record, "event")))
-            return summaries[i].pieces;
-    return no_pieces;
-}
+/* An event that has no summary does not compile. */
+#define PIECES_OF(event, name) event##_pieces,
+static const struct piece *const summaries[] = {AUDIT_EVENTS(PIECES_OF) EVENT_COUNT_pieces};
 
 static void add_bytes(struct buffer *out, const char *text, size_t size)
 {
@@ -132,14 +121,14 @@ static const char *text_of(const struct json *value)
     return arena_copy(text.data, text.size);
 }
 
-const char *summarize_record(const struct json *record)
+const char *summarize_record(const struct record *record)
 {
     AUTO_BUFFER struct buffer line = {0};
-    const struct json *exec = json_get(record, "exec");
+    const struct json *exec = json_get(record->tree, "exec");
     if (exec)
         buffer_format(&line, "[exec %s] ", exec->text);
-    for (const struct piece *piece = pieces_for(record); piece->key; piece++) {
-        const struct json *value = json_get(record, piece->key);
+    for (const struct piece *piece = summaries[record->event]; piece->key; piece++) {
+        const struct json *value = json_get(record->tree, piece->key);
         if (!value || (value->type == JSON_BOOL && !text_equal(value->text, "true")))
             continue;
         buffer_add_text(&line, piece->before);
@@ -183,17 +172,17 @@ static void add_fact(strings *lines, struct buffer *shared, const char *fact)
         buffer_format(shared, "%s%s", shared->size ? ", " : "", fact);
 }
 
-strings describe_record(const struct json *record)
+strings describe_record(const struct record *record)
 {
     AUTO_BUFFER struct buffer shared = {0};
     strings lines = STRINGS(summarize_record(record));
-    const struct piece *pieces = pieces_for(record);
-    JSON_EACH(member, record)
+    const struct piece *pieces = summaries[record->event];
+    JSON_EACH(member, record->tree)
         if (!is_told(pieces, member->key) && !text_equal(member->key, "changes"))
             add_fact(&lines, &shared,
                      arena_format("%s %s", label_of(member->key), text_of(member)));
     add_fact(&lines, &shared, NULL);
-    JSON_EACH(change, json_get(record, "changes"))
+    JSON_EACH(change, json_get(record->tree, "changes"))
         strings_add(&lines, describe_change(change));
     return lines;
 }

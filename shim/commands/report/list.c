@@ -31,24 +31,20 @@ static void print_line(const struct record *record)
     putchar('\n');
 }
 
-static enum visited list_record(void *context, const struct record *record)
+static int list_record(void *context, const struct record *record)
 {
     struct listing *listing = context;
     if (listing->to_skip) {
         listing->to_skip--;
-        return VISIT_DONE;
+        return 0;
     }
-    const struct json *tree = record_parse(record);
-    if (!tree)
-        return VISIT_DAMAGED;
     if (listing->json)
         print_line(record);
     else
-        columns_print_row(&list_columns,
-                          CELLS(arena_format("%.*sZ", SECONDS_SIZE, record->field[FIELD_TIME]),
-                                short_id(record->field[FIELD_ID]), record->field[FIELD_EVENT],
-                                cut_to(summarize_record(tree), MAX_SUMMARY)));
-    return ferror(stdout) && print_finish() < 0 ? VISIT_FAILED : VISIT_DONE;
+        columns_print_row(&list_columns, CELLS(arena_format("%.*sZ", SECONDS_SIZE, record->time),
+                                               short_id(record->id), record->event_name,
+                                               cut_to(summarize_record(record), MAX_SUMMARY)));
+    return ferror(stdout) ? print_finish() : 0;
 }
 
 int report_list(const char *dir, const struct filter *filter, const struct list_options *options)
@@ -63,6 +59,7 @@ int report_list(const char *dir, const struct filter *filter, const struct list_
         columns_print_row(&list_columns, CELLS("TIME", "ID", "EVENT", "WHAT"));
     struct query query = {dir,
                           *filter,
+                          EVERY_EVENT,
                           .from = from,
                           .follow = options->follow,
                           .visit = list_record,
@@ -73,43 +70,42 @@ int report_list(const char *dir, const struct filter *filter, const struct list_
 static void print_heading(struct listing *listing, const struct record *record, uint64_t time_us)
 {
     AUTO_BUFFER struct buffer heading = {0};
-    buffer_add_escaped(&heading, arena_format("Run %s, begun %s", record->field[FIELD_ID],
-                                              record->field[FIELD_TIME]));
+    buffer_add_escaped(&heading, arena_format("Run %s, begun %s", record->id, record->time));
     printf("%s%s\n", listing->begun ? "\n" : "", heading.data);
     listing->begun = true;
     listing->began_us = time_us;
 }
 
-static enum visited show_record(void *context, const struct record *record)
+static int show_record(void *context, const struct record *record)
 {
     struct listing *listing = context;
-    const struct json *tree = record_parse(record);
-    if (!tree)
-        return VISIT_DAMAGED;
     uint64_t time_us = listing->began_us;
-    (void)parse_timestamp(record->field[FIELD_TIME], &time_us);
-    if (!listing->begun || record_is(record, "create"))
+    (void)parse_timestamp(record->time, &time_us);
+    if (!listing->begun || record->event == EVENT_CREATE)
         print_heading(listing, record, time_us);
 
     const char *offset =
         arena_format("%+.3fs", (double)(int64_t)(time_us - listing->began_us) / 1e6);
-    strings lines = describe_record(tree);
+    strings lines = describe_record(record);
     EACH(line, lines)
         columns_print_row(&timeline_columns, line == lines.items
-                                                 ? CELLS(offset, record->field[FIELD_EVENT], *line)
+                                                 ? CELLS(offset, record->event_name, *line)
                                                  : CELLS(NULL, NULL, *line));
-    return VISIT_DONE;
+    return 0;
 }
 
 int report_timeline(const char *dir, const char *id, bool json)
 {
     struct listing listing = {.json = json};
-    struct query query = {dir, .visit = json ? list_record : show_record, .owner = &listing};
+    struct query query = {dir, .detailed = EVERY_EVENT, .visit = json ? list_record : show_record,
+                          .owner = &listing};
     query.filter = (struct filter){.id = query_resolve_id(dir, id), .whole_id = true};
     if (!query.filter.id)
         return -1;
     /* `last` is one run, so earlier ones with the same id need not be looked for. */
-    struct filter creation = {.id = query.filter.id, .whole_id = true, .events = STRINGS("create")};
+    struct filter creation = {.id = query.filter.id,
+                              .whole_id = true,
+                              .events = STRINGS(audit_event_names[EVENT_CREATE])};
     uint64_t count;
     if (text_equal(id, "last") && query_rewind(dir, &creation, 1, &query.from, &count) < 0)
         return -1;

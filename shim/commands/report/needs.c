@@ -10,8 +10,6 @@
 #include "commands/report/print.h"
 #include "commands/report/query.h"
 
-#define REFUSAL "the refusal"
-
 enum {
     MAX_NEEDS = 256,
     EXECS_REMEMBERED = 64,
@@ -33,6 +31,9 @@ struct finding {
 struct run {
     struct buffer findings;
     bool overflowed, created, failed;
+    bool just_refused;     /* only `rule` records have come since a `refused` */
+    size_t before_refusal; /* the size of `findings` then */
+    uint64_t refused_exec;
     uint64_t limits[LIMIT_COUNT];                        /* 0 where unknown */
     uint64_t exec_limits[EXECS_REMEMBERED][LIMIT_COUNT]; /* by the exec's number */
     struct bounds raised[LIMIT_COUNT];
@@ -99,7 +100,6 @@ static void study_denial(struct study *study, const struct json *record)
         add_finding(run, NEED_NOTHING, "direct network access",
                     "only the proxy leads out; list the destination in network.allow, and use a "
                     "client that honours HTTPS_PROXY");
-
     else if (detail)
         add_finding(run, NEED_NOTHING, arena_format("%s %s", name, detail),
                     "the call is allowed, but no policy allows these arguments");
@@ -109,21 +109,24 @@ static void study_denial(struct study *study, const struct json *record)
         need_allowed(study, NEED_SYSCALL, study->policy->syscalls.allow, name, "it was denied");
 }
 
+static bool is_true(const struct json *record, const char *key)
+{
+    return json_get(record, key) && text_equal(json_get(record, key)->text, "true");
+}
+
 static void study_egress(struct study *study, const struct json *record)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789.-_:[]";
     const char *host = json_get_text(record, "host");
     const char *refusal = json_get_text(record, "refusal");
-    const struct json *allowed = json_get(record, "allowed");
-    const struct json *unlisted = json_get(record, "unlisted");
-    if (!host || (allowed && text_equal(allowed->text, "true")))
+    if (!host || is_true(record, "allowed"))
         return;
     bool bare_ipv6 = strchr(host, ':') && host[0] != '[';
     const char *name = arena_format("%s%s%s:%" PRIu64, bare_ipv6 ? "[" : "", host,
                                     bare_ipv6 ? "]" : "", json_get_number(record, "port"));
     /* The workload chose the host: "*.com" must not become a wildcard. */
-    if (unlisted && text_equal(unlisted->text, "true") && !host[strspn(host, plain)])
+    if (is_true(record, "unlisted") && !host[strspn(host, plain)])
         need_allowed(study, NEED_DESTINATION, study->policy->network.allow, name,
                      "the proxy refused it");
     else
@@ -133,13 +136,12 @@ static void study_egress(struct study *study, const struct json *record)
 static void study_dead_port(struct study *study, const struct json *record)
 {
     const struct port_set *open = &study->policy->network.inbound;
-    const struct json *unlisted = json_get(record, "unlisted");
     const char *protocol = json_get_text(record, "protocol");
     const char *refusal = json_get_text(record, "refusal");
     uint64_t port = json_get_number(record, "port");
     const char *name = arena_format("%" PRIu64, port);
     bool open_now = open->published || port_set_lists(open, (uint16_t)port);
-    if (unlisted && text_equal(unlisted->text, "true"))
+    if (is_true(record, "unlisted"))
         need_allowed(study, NEED_PORT, STRINGS(open_now ? name : NULL), name,
                      "the caller published this port, and it stayed closed");
     else if (protocol && refusal)
@@ -152,23 +154,14 @@ static void study_refusal(struct study *study, const struct json *record)
     const char *key = json_get_text(needs, "key");
     const char *value = json_get_text(needs, "value");
     const char *message = json_get_text(record, "message");
+    study->run.before_refusal = study->run.findings.size;
+    study->run.refused_exec = json_get_number(record, "exec");
     if (value && text_equal(key, "mounts.allow"))
         need_allowed(study, NEED_MOUNT, study->policy->mounts.allow, value, "it was refused");
     else if (value && text_equal(key, "hooks.allow"))
         need_allowed(study, NEED_HOOK, study->policy->hooks, value, "it was refused");
     else if (message)
-        add_finding(&study->run, NEED_NOTHING, REFUSAL, message);
-}
-
-/* A refusal is logged before the rule that caused it. */
-static void forget_refusal_by(struct run *run, const char *rule)
-{
-    if (!run->findings.size)
-        return;
-    size_t last_at = run->findings.size - sizeof(struct finding);
-    const struct finding *last = (const struct finding *)(run->findings.data + last_at);
-    if (text_equal(last->name, REFUSAL) && strstr(last->why, arena_format("\"%s\"", rule)))
-        buffer_resize(&run->findings, last_at);
+        add_finding(&study->run, NEED_NOTHING, "the refusal", message);
 }
 
 static void study_rule(struct study *study, const struct json *record)
@@ -178,7 +171,11 @@ static void study_rule(struct study *study, const struct json *record)
     EACH(rule, study->policy->rules) {
         if (rule->action <= RULE_FLAG || !text_equal(rule->name, json_get_text(record, "rule")))
             continue;
-        forget_refusal_by(&study->run, rule->name);
+        /* A refusal is logged just before the rule that caused it, which says more. */
+        if (study->run.just_refused && study->run.findings.size &&
+            study->run.refused_exec == json_get_number(record, "exec"))
+            buffer_resize(&study->run.findings, study->run.before_refusal);
+        study->run.just_refused = false;
         add_finding(&study->run, NEED_RULE, rule->name, "it stopped the run");
     }
 }
@@ -237,16 +234,11 @@ static void study_exit(struct study *study, const struct json *record, const uin
     const char *reason = json_get_text(record, "reason");
     const char *message = json_get_text(record, "message");
     bool forks = json_get_number(record, "refused_forks") && json_get_number(record, "exit_code");
-    bool known = !name;
-    if (!name)
-        name = text_equal(reason, "oom") ? "memory" : reason;
-    for (size_t limit = 0; limit < LIMIT_COUNT; limit++) {
-        bool named = text_equal(limit_types[limit].name, name);
-        if (named || (forks && limit == LIMIT_PIDS))
+    enum limit reached = limit_named(name ? name : text_equal(reason, "oom") ? "memory" : reason);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (limit == reached || (forks && limit == LIMIT_PIDS))
             raise_limit(study, limit, limits[limit] ? limits[limit] : study->run.limits[limit]);
-        known |= named;
-    }
-    if (!known)
+    if (name && reached == LIMIT_COUNT)
         add_finding(&study->run, NEED_NOTHING, name, message ? message : "it ended the run");
     study_failed_write(study, record);
     study->run.failed |= json_get_number(record, "exit_code") && !text_equal(reason, "killed");
@@ -255,43 +247,44 @@ static void study_exit(struct study *study, const struct json *record, const uin
         add_finding(&study->run, NEED_NOTHING, "the last line", message);
 }
 
-static enum visited study_record(void *context, const struct record *record)
+static int study_record(void *context, const struct record *record)
 {
     struct study *study = context;
     struct run *run = &study->run;
-    const struct json *tree = record_parse(record);
-    if (!tree)
-        return VISIT_DAMAGED;
+    const struct json *tree = record->tree;
     /* An id can be used again, and a run that is refused may have no `create`. */
-    if (record_is(record, "create") || (record_is(record, "refused") && !run->created)) {
+    if (record->event == EVENT_CREATE || (record->event == EVENT_REFUSED && !run->created)) {
         buffer_free(&run->findings);
-        *run = (struct run){.created = record_is(record, "create")};
+        *run = (struct run){.created = record->event == EVENT_CREATE};
     }
     uint64_t exec = json_get_number(tree, "exec");
     uint64_t *limits = exec ? run->exec_limits[exec % EXECS_REMEMBERED] : run->limits;
     note_limits(limits, tree);
-    if (record_is(record, "denied"))
+    if (record->event == EVENT_DENIED)
         study_denial(study, tree);
-    else if (record_is(record, "egress"))
+    else if (record->event == EVENT_EGRESS)
         study_egress(study, tree);
-    else if (record_is(record, "dead_port"))
+    else if (record->event == EVENT_DEAD_PORT)
         study_dead_port(study, tree);
-    else if (record_is(record, "refused"))
+    else if (record->event == EVENT_REFUSED)
         study_refusal(study, tree);
-    else if (record_is(record, "rule"))
+    else if (record->event == EVENT_RULE)
         study_rule(study, tree);
-    else if (record_is(record, "exit"))
+    else if (record->event == EVENT_EXIT)
         study_exit(study, tree, limits);
-    else if (record_is(record, "delete"))
+    else if (record->event == EVENT_DELETE)
         run->created = false;
-    return VISIT_DONE;
+    if (record->event != EVENT_RULE)
+        run->just_refused = record->event == EVENT_REFUSED;
+    return 0;
 }
 
 int needs_find(const struct policy *policy, const char *id, struct needs *out)
 {
     *out = (struct needs){.id = query_resolve_id(policy->audit.dir, id)};
     struct study study = {.policy = policy};
-    struct query query = {policy->audit.dir, .visit = study_record, .owner = &study};
+    struct query query = {policy->audit.dir, .detailed = EVERY_EVENT, .visit = study_record,
+                          .owner = &study};
     query.filter = (struct filter){.id = out->id, .whole_id = true};
     int result = out->id ? query_run(&query) : -1;
 

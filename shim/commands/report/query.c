@@ -21,83 +21,67 @@ struct search {
     struct position last_match;
 };
 
-static bool names_an_owner(const char *event)
+static bool owner_matches(const struct filter *filter, const struct json *record)
 {
-    return TEXT_IS_ONE_OF(event, "create", "refused", "exec");
-}
-
-static bool needs_detail(const void *context, const char *event)
-{
-    const struct search *search = context;
-    const struct query *query = search->query;
-    if (query->detailed && text_among(event, query->detailed))
-        return true;
-    /* Any record may belong to an exec, and only its `exec` member tells. */
-    if (search->by_owner)
-        return search->owned.names || names_an_owner(event);
-    return (query->filter.failed || query->filter.reasons.count) && text_equal(event, "exit");
-}
-
-static bool owner_matches(const struct filter *filter, const struct record *record)
-{
-    for (size_t field = FIELD_SESSION; field < FIELDS; field++)
-        if (filter->owner[field] && !text_equal(filter->owner[field], record->field[field]))
+    static const char *const keys[] = {"session", "image", "container", "pod", "namespace"};
+    for (enum owner_kind kind = 0; kind < OWNER_KINDS; kind++)
+        if (filter->owner[kind] &&
+            !text_equal(filter->owner[kind], json_get_text(record, keys[kind])))
             return false;
     return true;
 }
 
 /* Only the record that begins a run or an exec says whose it is, so this sees them all. */
-static bool is_owned(struct search *search, const struct record *record)
+static bool is_owned(struct search *search, struct record *record)
 {
-    const char *id = record->field[FIELD_ID];
-    const char *exec = record->field[FIELD_EXEC];
-    const char *process = exec ? arena_format("%s %s", exec, id) : id;
-    bool named =
-        names_an_owner(record->field[FIELD_EVENT]) && owner_matches(&search->query->filter, record);
-    if (named && !record_is(record, "refused"))
+    enum audit_event event = record->event;
+    bool begins = event == EVENT_CREATE || event == EVENT_EXEC;
+    bool names_owner = begins || event == EVENT_REFUSED;
+    /* Any record may belong to an exec, and only its `exec` member tells. */
+    if ((!names_owner && !search->owned.names) || !record_parse(record))
+        return false;
+    const char *exec = record_text(record, "exec");
+    const char *process = exec ? arena_format("%s %s", exec, record->id) : record->id;
+    bool named = names_owner && owner_matches(&search->query->filter, record->tree);
+    if (named && begins)
         tally_add(&search->owned, process, 1);
-    else if (record_is(record, "create") || (exec && record_is(record, "exec")))
+    else if (event == EVENT_CREATE || (exec && event == EVENT_EXEC))
         tally_remove(&search->owned, process);
     bool owned =
-        named || tally_has(&search->owned, id) || (exec && tally_has(&search->owned, process));
-    if (record_is(record, exec ? "exit" : "delete"))
+        named || tally_has(&search->owned, record->id) || tally_has(&search->owned, process);
+    if (event == (exec ? EVENT_EXIT : EVENT_DELETE))
         tally_remove(&search->owned, process);
     return owned;
 }
 
-static bool matches(struct search *search, const struct record *record)
+static bool matches(struct search *search, struct record *record)
 {
-    const struct filter *filter = &search->query->filter;
-    const char *time = record->field[FIELD_TIME];
-    const char *id = record->field[FIELD_ID];
-    if (filter->id &&
-        !(filter->whole_id ? text_equal(id, filter->id) : !!text_after(id, filter->id)))
+    const struct query *query = search->query;
+    const struct filter *filter = &query->filter;
+    if (filter->id && !(filter->whole_id ? text_equal(record->id, filter->id)
+                                         : !!text_after(record->id, filter->id)))
         return false;
     if (search->by_owner && !is_owned(search, record))
         return false;
-    if ((*filter->since.text && strcmp(time, filter->since.text) < 0) ||
-        (*filter->until.text && strcmp(time, filter->until.text) >= 0))
+    if ((*filter->since.text && strcmp(record->time, filter->since.text) < 0) ||
+        (*filter->until.text && strcmp(record->time, filter->until.text) >= 0))
         return false;
-    if (filter->events.count && !strings_contain(filter->events, record->field[FIELD_EVENT]))
+    if (filter->events.count && !strings_contain(filter->events, record->event_name))
         return false;
-    if (filter->reasons.count && !strings_contain(filter->reasons, record->field[FIELD_REASON]))
+    bool is_exit = record->event == EVENT_EXIT;
+    if (filter->reasons.count &&
+        !(is_exit &&
+          strings_contain(filter->reasons, json_get_text(record_parse(record), "reason"))))
         return false;
-    return !filter->failed || record_is(record, "refused") || record_is_failed_exit(record);
-}
-
-static enum visited visit_match(struct search *search, const struct reader *reader,
-                                const struct record *record)
-{
-    const struct query *query = search->query;
-    search->matched++;
-    search->last_match = reader->line_at;
-    return query->visit ? query->visit(query->owner, record) : VISIT_DONE;
+    if (filter->failed && record->event != EVENT_REFUSED &&
+        !(is_exit && record_parse(record) && record_is_failed_exit(record)))
+        return false;
+    return !(query->detailed & EVENT_BIT(record->event)) || record_parse(record);
 }
 
 static int read_to_end(struct search *search, struct reader *reader)
 {
     const struct query *query = search->query;
-    AUTO_BUFFER struct buffer space = {0};
     uint64_t damaged = 0;
     struct line line;
     int more;
@@ -106,13 +90,16 @@ static int read_to_end(struct search *search, struct reader *reader)
             return 0;
         struct arena_mark mark = arena_mark();
         struct record record;
-        enum visited visited = VISIT_DAMAGED;
-        if (record_scan(line, needs_detail, search, &space, &record))
-            visited = matches(search, &record) ? visit_match(search, reader, &record) : VISIT_DONE;
+        int result = 0;
+        if (record_read(line, &record) && matches(search, &record)) {
+            search->matched++;
+            search->last_match = reader->line_at;
+            result = query->visit ? query->visit(query->owner, &record) : 0;
+        }
         arena_release(mark);
-        if (visited == VISIT_FAILED)
+        if (result < 0)
             return -1;
-        damaged += visited == VISIT_DAMAGED;
+        damaged += record.damaged;
     }
     if (damaged && !query->quiet && more == 0) {
         fflush(stdout);
@@ -124,8 +111,8 @@ static int read_to_end(struct search *search, struct reader *reader)
 
 static bool is_by_owner(const struct filter *filter)
 {
-    for (size_t field = FIELD_SESSION; field < FIELDS; field++)
-        if (filter->owner[field])
+    for (enum owner_kind kind = 0; kind < OWNER_KINDS; kind++)
+        if (filter->owner[kind])
             return true;
     return false;
 }
@@ -196,24 +183,24 @@ struct lookup {
     bool exact;
 };
 
-static enum visited note_latest(void *context, const struct record *record)
+static int note_latest(void *context, const struct record *record)
 {
     struct lookup *lookup = context;
     buffer_resize(&lookup->found, 0);
-    buffer_add_text(&lookup->found, record->field[FIELD_ID]);
-    return VISIT_DONE;
+    buffer_add_text(&lookup->found, record->id);
+    return 0;
 }
 
-static enum visited note_match(void *context, const struct record *record)
+static int note_match(void *context, const struct record *record)
 {
     struct lookup *lookup = context;
-    const char *id = record->field[FIELD_ID];
+    const char *id = record->id;
     lookup->exact |= text_equal(id, lookup->typed);
     if (!lookup->found.size)
         buffer_add_text(&lookup->found, id);
     else if (!lookup->other.size && !text_equal(id, lookup->found.data))
         buffer_add_text(&lookup->other, id);
-    return VISIT_DONE;
+    return 0;
 }
 
 static const char *conclude(const struct lookup *lookup, const char *dir)
@@ -241,7 +228,8 @@ const char *query_resolve_id(const char *dir, const char *typed)
     struct lookup lookup = {.typed = typed};
     struct query query = {.dir = dir, .quiet = true, .visit = note_match, .owner = &lookup};
     if (text_equal(typed, "last")) {
-        query.filter.events = STRINGS("create", "refused");
+        query.filter.events =
+            STRINGS(audit_event_names[EVENT_CREATE], audit_event_names[EVENT_REFUSED]);
         query.visit = note_latest;
         uint64_t count;
         if (query_rewind(dir, &query.filter, 1, &query.from, &count) < 0)

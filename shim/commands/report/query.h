@@ -3,31 +3,38 @@
 
 #include "commands/report/record.h"
 
+/* Who a run belongs to. */
+enum owner_kind {
+    OWNER_SESSION,
+    OWNER_IMAGE,
+    OWNER_CONTAINER,
+    OWNER_POD,
+    OWNER_NAMESPACE,
+    OWNER_KINDS,
+};
+
 /* A record must meet every part that is set. */
 struct filter {
     struct timestamp since, until; /* from, and up to but not including */
     const char *id;                /* or a prefix of it, unless whole_id */
     bool whole_id;
     strings events, reasons;
-    bool failed; /* refusals, and exits that were no success */
-    /* From FIELD_SESSION on: who a run belongs to. These choose all the records of that run. */
-    const char *owner[FIELDS];
+    bool failed;                    /* refusals, and exits that were no success */
+    const char *owner[OWNER_KINDS]; /* these choose all the records of a run */
 };
 
-enum visited {
-    VISIT_FAILED = -1,
-    VISIT_DONE,
-    VISIT_DAMAGED, /* record_parse failed */
-};
+#define EVENT_BIT(event) (1ULL << (event))
+#define EVERY_EVENT UINT64_MAX
+_Static_assert(EVENT_COUNT < 64, "each event needs a bit");
 
 struct query {
     const char *dir;
     struct filter filter;
-    const char *const *detailed; /* the events whose fields `visit` needs, or NULL */
-    bool follow;                 /* never ends */
-    bool quiet;                  /* otherwise damaged lines are counted on stderr */
+    uint64_t detailed; /* the events that `visit` gets parsed */
+    bool follow;       /* never ends */
+    bool quiet;        /* otherwise damaged lines are counted on stderr */
     /* What it allocates in the arena is released afterwards. */
-    enum visited (*visit)(void *owner, const struct record *record);
+    int (*visit)(void *owner, const struct record *record);
     void *owner;
     struct position from, to; /* the part of the log to read; with no day, all of it */
 };

@@ -1,97 +1,64 @@
 #include "commands/report/record.h"
 
+#include <ctype.h>
 #include <string.h>
 
-#define NAME(text)             \
-    {                          \
-        text, sizeof(text) - 1 \
-    }
-
-static const struct {
-    const char *text;
-    size_t size;
-} names[FIELDS] = {
-    [FIELD_TIME] = NAME("time"),           [FIELD_ID] = NAME("id"),
-    [FIELD_EVENT] = NAME("event"),         [FIELD_EXEC] = NAME("exec"),
-    [FIELD_EXIT_CODE] = NAME("exit_code"), [FIELD_REASON] = NAME("reason"),
-    [FIELD_MESSAGE] = NAME("message"),     [FIELD_WALL_MS] = NAME("wall_ms"),
-    [FIELD_CPU_MS] = NAME("cpu_ms"),       [FIELD_MEMORY_PEAK] = NAME("memory_peak_bytes"),
-    [FIELD_SYSCALL] = NAME("syscall"),     [FIELD_DETAIL] = NAME("detail"),
-    [FIELD_NETWORK] = NAME("network"),     [FIELD_COUNT] = NAME("count"),
-    [FIELD_RULE] = NAME("rule"),           [FIELD_HOST] = NAME("host"),
-    [FIELD_PORT] = NAME("port"),           [FIELD_ALLOWED] = NAME("allowed"),
-    [FIELD_SESSION] = NAME("session"),     [FIELD_IMAGE] = NAME("image"),
-    [FIELD_CONTAINER] = NAME("container"), [FIELD_POD] = NAME("pod"),
-    [FIELD_NAMESPACE] = NAME("namespace"),
-};
-
-struct scan {
-    struct record *record;
-    wants_detail *wants;
-    const void *owner;
-    char *free, *end;
-};
-
-static bool has_heading(const struct record *record)
+/* Takes `before` and a string of plain characters from the line's front. NULL for anything else. */
+static const char *take_plain(struct line *rest, const char *before)
 {
-    return record->field[FIELD_TIME] && record->field[FIELD_ID] && record->field[FIELD_EVENT];
+    size_t start = strlen(before);
+    size_t end = start;
+    if (rest->size < start || memcmp(rest->text, before, start) != 0)
+        return NULL;
+    while (end < rest->size && isgraph((uint8_t)rest->text[end]) && rest->text[end] != '\\' &&
+           rest->text[end] != '"')
+        end++;
+    if (end == rest->size || rest->text[end] != '"')
+        return NULL;
+    const char *text = arena_copy(rest->text + start, end - start);
+    *rest = (struct line){rest->text + end + 1, rest->size - end - 1};
+    return text;
 }
 
-static bool keep_member(void *context, const char *key, size_t key_size, const char *text,
-                        size_t size)
+bool record_read(struct line line, struct record *out)
 {
-    struct scan *scan = context;
-    struct record *record = scan->record;
-    size_t field = 0;
-    while (field < FIELDS &&
-           (names[field].size != key_size || memcmp(names[field].text, key, key_size) != 0))
-        field++;
-    if (field == FIELDS || record->field[field] || size >= (size_t)(scan->end - scan->free))
-        return true;
-    record->field[field] = scan->free;
-    scan->free = mempcpy(scan->free, text, size);
-    *scan->free++ = '\0';
-    return field > FIELD_EVENT || !has_heading(record) ||
-           (scan->wants && scan->wants(scan->owner, record->field[FIELD_EVENT]));
-}
-
-bool record_scan(struct line line, wants_detail *wants, const void *owner, struct buffer *space,
-                 struct record *out)
-{
-    char *start = buffer_reserve(space, line.size);
-    struct scan scan = {out, wants, owner, start, start + line.size};
     *out = (struct record){.line = line};
-    const char *last = line.text + line.size;
-    while (last > line.text && last[-1] == '\r')
-        last--;
-    return last > line.text && last[-1] == '}' &&
-           json_scan(line.text, line.size, keep_member, &scan) && has_heading(out);
+    /* A line that begins as audit_begin writes it needs no parser, which is most of the cost. */
+    if (!line.size || line.text[line.size - 1] != '}' ||
+        !(out->time = take_plain(&line, "{\"v\":1,\"time\":\"")) ||
+        !(out->id = take_plain(&line, ",\"id\":\"")) ||
+        !(out->event_name = take_plain(&line, ",\"event\":\""))) {
+        record_parse(out);
+        out->time = record_text(out, "time");
+        out->id = record_text(out, "id");
+        out->event_name = record_text(out, "event");
+    }
+    while (out->event < EVENT_COUNT && !text_equal(audit_event_names[out->event], out->event_name))
+        out->event++;
+    out->damaged = !out->time || !out->id || !out->event_name;
+    return !out->damaged;
 }
 
-const struct json *record_parse(const struct record *record)
+const struct json *record_parse(struct record *record)
 {
     struct json *tree;
-    return json_parse(record->line.text, record->line.size, 0, &tree) < 0 ? NULL : tree;
+    if (!record->tree && json_parse(record->line.text, record->line.size, 0, &tree) == 0)
+        record->tree = tree;
+    record->damaged = !record->tree;
+    return record->tree;
 }
 
-bool record_is(const struct record *record, const char *event)
+const char *record_text(const struct record *record, const char *key)
 {
-    return strcmp(record->field[FIELD_EVENT], event) == 0;
-}
-
-uint64_t record_number(const struct record *record, enum field field)
-{
-    uint64_t number = 0;
-    if (record->field[field])
-        text_to_number(record->field[field], &number);
-    return number;
+    const struct json *member = json_get(record->tree, key);
+    return member ? member->text : NULL;
 }
 
 bool record_is_failed_exit(const struct record *record)
 {
-    const char *reason = record->field[FIELD_REASON];
+    const char *reason = record_text(record, "reason");
     /* A kill that no caller asked for comes with a message. */
-    bool asked_for = text_equal(reason, "killed") && !record->field[FIELD_MESSAGE];
-    return record_is(record, "exit") && !asked_for &&
-           (record_number(record, FIELD_EXIT_CODE) || (reason && !text_equal(reason, "exited")));
+    bool asked_for = text_equal(reason, "killed") && !record_text(record, "message");
+    return !asked_for && (json_get_number(record->tree, "exit_code") ||
+                          (reason && !text_equal(reason, "exited")));
 }

@@ -46,7 +46,7 @@ struct stats {
 
 static void rank_by_time(struct stats *stats, const struct record *record, const char *reason)
 {
-    uint64_t wall_ms = record_number(record, FIELD_WALL_MS);
+    uint64_t wall_ms = json_get_number(record->tree, "wall_ms");
     if (stats->slow_count == TOP && wall_ms <= stats->slowest[TOP - 1].wall_ms)
         return;
     stats->slow_count += stats->slow_count < TOP;
@@ -54,28 +54,28 @@ static void rank_by_time(struct stats *stats, const struct record *record, const
     for (; slow > stats->slowest && slow[-1].wall_ms < wall_ms; slow--)
         *slow = slow[-1];
     *slow = (struct slow){.wall_ms = wall_ms,
-                          .cpu_ms = record_number(record, FIELD_CPU_MS),
-                          .memory_peak_bytes = record_number(record, FIELD_MEMORY_PEAK),
-                          .exec = record_number(record, FIELD_EXEC)};
-    snprintf(slow->id, sizeof slow->id, "%s", record->field[FIELD_ID]);
+                          .cpu_ms = json_get_number(record->tree, "cpu_ms"),
+                          .memory_peak_bytes = json_get_number(record->tree, "memory_peak_bytes"),
+                          .exec = json_get_number(record->tree, "exec")};
+    snprintf(slow->id, sizeof slow->id, "%s", record->id);
     snprintf(slow->reason, sizeof slow->reason, "%s", reason);
-    snprintf(slow->ended.text, sizeof slow->ended.text, "%s", record->field[FIELD_TIME]);
+    snprintf(slow->ended.text, sizeof slow->ended.text, "%s", record->time);
 }
 
-static const char *field_or_unknown(const struct record *record, enum field field)
+static const char *text_or_unknown(const struct record *record, const char *key)
 {
-    return record->field[field] ? record->field[field] : "unknown";
+    return record_text(record, key) ? record_text(record, key) : "unknown";
 }
 
 static void count_exit(struct stats *stats, const struct record *record)
 {
-    const char *reason = field_or_unknown(record, FIELD_REASON);
-    if (record->field[FIELD_EXEC]) {
+    const char *reason = text_or_unknown(record, "reason");
+    if (record_text(record, "exec")) {
         stats->failed_execs += record_is_failed_exit(record);
     } else {
         stats->failures += record_is_failed_exit(record);
-        stats->wall_ms += record_number(record, FIELD_WALL_MS);
-        stats->cpu_ms += record_number(record, FIELD_CPU_MS);
+        stats->wall_ms += json_get_number(record->tree, "wall_ms");
+        stats->cpu_ms += json_get_number(record->tree, "cpu_ms");
     }
     tally_add(&stats->rankings[REASONS], reason, 1);
     rank_by_time(stats, record, reason);
@@ -83,48 +83,46 @@ static void count_exit(struct stats *stats, const struct record *record)
 
 static uint64_t repeats(const struct record *record)
 {
-    return record->field[FIELD_COUNT] ? record_number(record, FIELD_COUNT) : 1;
+    return record_text(record, "count") ? json_get_number(record->tree, "count") : 1;
 }
 
 static void count_denial(struct stats *stats, const struct record *record)
 {
     const char *name =
-        record->field[FIELD_NETWORK] ? "network access" : field_or_unknown(record, FIELD_SYSCALL);
-    if (record->field[FIELD_DETAIL])
-        name = arena_format("%s %s", name, record->field[FIELD_DETAIL]);
+        record_text(record, "network") ? "network access" : text_or_unknown(record, "syscall");
+    if (record_text(record, "detail"))
+        name = arena_format("%s %s", name, record_text(record, "detail"));
     tally_add(&stats->rankings[DENIALS], name, repeats(record));
 }
 
 static void count_rule(struct stats *stats, const struct record *record)
 {
-    tally_add(&stats->rankings[RULES], field_or_unknown(record, FIELD_RULE), 1);
-    stats->flagged += !tally_has(&stats->flagged_ids, record->field[FIELD_ID]);
-    tally_add(&stats->flagged_ids, record->field[FIELD_ID], 1);
+    tally_add(&stats->rankings[RULES], text_or_unknown(record, "rule"), 1);
+    stats->flagged += !tally_has(&stats->flagged_ids, record->id);
+    tally_add(&stats->flagged_ids, record->id, 1);
 }
 
-static enum visited count_record(void *context, const struct record *record)
+static int count_record(void *context, const struct record *record)
 {
     struct stats *stats = context;
     stats->records++;
-    if (record_is(record, "create") || record_is(record, "delete")) {
-        stats->runs += record_is(record, "create");
-        tally_remove(&stats->flagged_ids, record->field[FIELD_ID]);
-    } else if (record_is(record, "exit")) {
+    stats->runs += record->event == EVENT_CREATE;
+    stats->refused += record->event == EVENT_REFUSED;
+    stats->execs += record->event == EVENT_EXEC;
+    if (record->event == EVENT_CREATE || record->event == EVENT_DELETE)
+        tally_remove(&stats->flagged_ids, record->id);
+    else if (record->event == EVENT_EXIT)
         count_exit(stats, record);
-    } else if (record_is(record, "denied")) {
+    else if (record->event == EVENT_DENIED)
         count_denial(stats, record);
-    } else if (record_is(record, "rule")) {
+    else if (record->event == EVENT_RULE)
         count_rule(stats, record);
-    } else if (record_is(record, "egress") && text_equal(record->field[FIELD_ALLOWED], "false")) {
-        tally_add(&stats->rankings[DESTINATIONS],
-                  arena_format("%s:%s", field_or_unknown(record, FIELD_HOST),
-                               field_or_unknown(record, FIELD_PORT)),
-                  repeats(record));
-    } else {
-        stats->refused += record_is(record, "refused");
-        stats->execs += record_is(record, "exec");
-    }
-    return VISIT_DONE;
+    else if (record->event == EVENT_EGRESS && text_equal(record_text(record, "allowed"), "false"))
+        tally_add(
+            &stats->rankings[DESTINATIONS],
+            arena_format("%s:%s", text_or_unknown(record, "host"), text_or_unknown(record, "port")),
+            repeats(record));
+    return 0;
 }
 
 /* The part can be the greater when --since leaves out a run's beginning. */
@@ -243,7 +241,8 @@ static void print_for_people(const struct stats *stats)
 
 int report_stats(const char *dir, const struct filter *filter, bool json)
 {
-    static const char *const detailed[] = {"exit", "denied", "rule", "egress", NULL};
+    const uint64_t detailed = EVENT_BIT(EVENT_EXIT) | EVENT_BIT(EVENT_DENIED) |
+                              EVENT_BIT(EVENT_RULE) | EVENT_BIT(EVENT_EGRESS);
     struct stats stats = {0};
     struct query query = {dir, *filter, detailed, .visit = count_record, .owner = &stats};
     int result = query_run(&query);

@@ -5,18 +5,14 @@
 #include "commands/report/needs.h"
 #include "commands/report/print.h"
 
-static void put_limit(struct json_writer *writer, const struct needs *needs, const char *name)
+static void put_limit(struct json_writer *writer, const struct needs *needs, enum limit limit)
 {
-    for (size_t limit = 0; limit < LIMIT_COUNT; limit++) {
-        const struct limit_type *type = &limit_types[limit];
-        const struct bounds *raised = &needs->raised[limit];
-        if (!text_equal(type->name, name))
-            continue;
-        json_put_text(writer, "default", raised->fallback ? type->format(raised->fallback) : NULL);
-        json_put_text(writer, "max", raised->max ? type->format(raised->max) : NULL);
-        if (raised->idle)
-            json_put_bool(writer, "idle", true);
-    }
+    const struct limit_type *type = &limit_types[limit];
+    const struct bounds *raised = &needs->raised[limit];
+    json_put_text(writer, "default", raised->fallback ? type->format(raised->fallback) : NULL);
+    json_put_text(writer, "max", raised->max ? type->format(raised->max) : NULL);
+    if (raised->idle)
+        json_put_bool(writer, "idle", true);
 }
 
 static void put_need(struct json_writer *writer, const struct needs *needs, const struct need *need)
@@ -29,7 +25,7 @@ static void put_need(struct json_writer *writer, const struct needs *needs, cons
     if (need->kind == NEED_RULE)
         json_put_text(writer, "action", "flag");
     else
-        put_limit(writer, needs, need->name);
+        put_limit(writer, needs, limit_named(need->name));
     json_close_object(writer);
 }
 

@@ -58,16 +58,11 @@ static int parse_head(const char *text, struct link *out)
 
 static void note_expiry(struct check *check, struct line line)
 {
-    static const char heading[] = "\",\"id\":\"\",\"event\":\"expired\",";
-    enum {
-        WITHIN = 128
-    };
-    struct json *record;
+    struct record record;
     struct arena_mark mark = arena_mark();
-    if (memmem(line.text, line.size < WITHIN ? line.size : WITHIN, heading, strlen(heading)) &&
-        json_parse(line.text, line.size, 0, &record) == 0) {
-        const char *hash = json_get_text(record, "last_hash");
-        uint64_t seq = json_get_number(record, "last_seq");
+    if (record_read(line, &record) && record.event == EVENT_EXPIRED && !*record.id) {
+        const char *hash = json_get_text(record_parse(&record), "last_hash");
+        uint64_t seq = json_get_number(record.tree, "last_seq");
         if (hash && is_hash(hash) && seq > check->expired.seq) {
             check->expired.seq = seq;
             memcpy(check->expired.hash.hex, hash, sizeof check->expired.hash.hex);

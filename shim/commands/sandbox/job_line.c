@@ -1,7 +1,6 @@
 #include "commands/sandbox/job_line.h"
 
 #include <limits.h>
-#include <nettle/base64.h>
 #include <string.h>
 
 #include "base/json_read.h"
@@ -31,38 +30,11 @@ int job_check_kept_size(uint64_t size)
     return size > JOB_MAX_KEPT_BYTES ? fail("at most %s", format_size(JOB_MAX_KEPT_BYTES)) : 0;
 }
 
-static int blame(const struct json *value)
-{
-    json_blame(value);
-    return -1;
-}
-
 static int expect_few(const struct json *value, enum json_type type, size_t most)
 {
     if (json_expect(value, type) < 0)
         return -1;
     return value->size > most ? json_fail(value, "more than the limit of %zu entries", most) : 0;
-}
-
-/* Clients write null for what they leave unset. An unknown key is an error even so. */
-static int read_members(const struct json *value, const struct json_field *fields, void *out)
-{
-    struct json *given = NEW(struct json);
-    struct json **last = &given->first;
-    *given = *value;
-    JSON_EACH(member, value) {
-        const struct json_field *field = fields;
-        while (field->key && !text_equal(field->key, member->key))
-            field++;
-        if (field->key && member->type == JSON_NULL)
-            continue;
-        *last = NEW(struct json);
-        **last = *member;
-        last = &(*last)->next;
-    }
-    *last = NULL;
-    return value->type == JSON_OBJECT ? json_read_strict(given, fields, out)
-                                      : json_expect(value, JSON_OBJECT);
 }
 
 static bool is_id(const struct json *value)
@@ -87,17 +59,11 @@ static int read_bytes(const struct json *value, void *out)
 
 static int read_base64(const struct json *value, void *out)
 {
+    struct bytes *bytes = out;
     if (json_expect(value, JSON_STRING) < 0)
         return -1;
-    struct base64_decode_ctx decoder;
-    size_t size = BASE64_DECODE_LENGTH(value->size);
-    uint8_t *data = arena_alloc(size + 1, 1);
-    base64_decode_init(&decoder);
-    if (!base64_decode_update(&decoder, &size, data, value->size, value->text) ||
-        !base64_decode_final(&decoder))
-        return json_fail(value, "not base64 with padding");
-    *(struct bytes *)out = (struct bytes){(const char *)data, size};
-    return 0;
+    bytes->data = base64_decode(value->text, value->size, &bytes->size);
+    return bytes->data ? 0 : json_fail(value, "not base64 with padding");
 }
 
 static int check_path(const char *path)
@@ -128,10 +94,10 @@ static int read_file_entry(const struct json *value, struct job_file *file)
     };
     file->path = value->key;
     if (check_path(file->path) < 0)
-        return blame(value);
+        return json_fail_within(value);
     if (value->type != JSON_OBJECT)
         return read_bytes(value, &file->content);
-    if (read_members(value, fields, file) < 0)
+    if (json_read_request(value, fields, file) < 0)
         return -1;
     if (!json_get(value, "text") == !json_get(value, "base64"))
         return json_fail(value, "needs either text or base64");
@@ -154,7 +120,7 @@ static int read_outputs(const struct json *value, void *out)
         return -1;
     JSON_EACH(pattern, value)
         if (check_path(pattern->text) < 0)
-            return blame(pattern);
+            return json_fail_within(pattern);
     return 0;
 }
 
@@ -181,10 +147,8 @@ static int read_env(const struct json *value, void *out)
 /* It stays text, as it reaches the policy in an annotation like any caller's. */
 static int read_limit(const struct json *value, void *out)
 {
-    const struct limit_type *type = limit_types;
+    const struct limit_type *type = &limit_types[limit_named(value->key)];
     uint64_t number;
-    while (!text_equal(type->name, value->key))
-        type++;
     *(const char **)out = value->text;
     return text_equal(value->text, "unlimited") ? 0 : type->read(value, &number);
 }
@@ -195,14 +159,14 @@ static int read_limits(const struct json *value, void *out)
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
         fields[limit] = (struct json_field){limit_types[limit].name, read_limit,
                                             limit * sizeof(const char *), false};
-    return read_members(value, fields, out);
+    return json_read_request(value, fields, out);
 }
 
 static int read_kept_size(const struct json *value, void *out)
 {
     if (json_read_size(value, out) < 0)
         return -1;
-    return job_check_kept_size(*(uint64_t *)out) < 0 ? blame(value) : 0;
+    return job_check_kept_size(*(uint64_t *)out) < 0 ? json_fail_within(value) : 0;
 }
 
 static const struct json_field line_fields[] = {
@@ -238,17 +202,6 @@ static int check_whole(const struct json *document, struct job *job)
     return job->command.count ? 0 : fail("the command is empty");
 }
 
-static int parse(const char *text, size_t size, struct json **out)
-{
-    if (size && memchr(text, '\0', size))
-        return fail("holds a NUL byte; a batch is UTF-8 text");
-    if (json_parse(text, size, 0, out) == 0)
-        return 0;
-    /* The caller knows which line of the batch this is. */
-    const char *cause = text_after(error_text(), "line 1: ");
-    return cause ? fail("%s; each job is one object on one line", arena_text(cause)) : -1;
-}
-
 int job_line_read(const char *text, size_t size, const struct job *defaults, struct job_line *out)
 {
     struct json *document;
@@ -256,9 +209,13 @@ int job_line_read(const char *text, size_t size, const struct job *defaults, str
     out->job.from_batch = true;
     out->job.command = out->job.env = (strings){0};
     strings_extend(&out->job.env, defaults->env);
-    if (parse(text, size, &document) < 0 || json_expect(document, JSON_OBJECT) < 0)
+    if (size && memchr(text, '\0', size))
+        return fail("holds a NUL byte; a batch is UTF-8 text");
+    if (json_parse(text, size, JSON_ONE_LINE, &document) < 0 ||
+        json_expect(document, JSON_OBJECT) < 0)
         return -1;
     if (is_id(json_get(document, "id")))
         out->id = json_get(document, "id");
-    return read_members(document, line_fields, out) < 0 ? -1 : check_whole(document, &out->job);
+    return json_read_request(document, line_fields, out) < 0 ? -1
+                                                             : check_whole(document, &out->job);
 }

@@ -42,7 +42,7 @@ int read_asked_limit(pairs annotations, strings env, enum limit limit, uint64_t 
     return 0;
 }
 
-/* What a config's resources ask for in the policy's terms, or 0. */
+/* What a config's resources ask for in the policy's terms, or 0. Only a cgroup's are there. */
 static uint64_t asked_in(const struct resources *resources, enum limit limit)
 {
     const struct cpu_resources *cpu = &resources->cpu;
@@ -66,7 +66,7 @@ static void write_limit(struct resources *resources, enum limit limit, uint64_t 
             resources->memory.reservation = amount;
     } else if (limit == LIMIT_PIDS) {
         resources->pids = amount;
-    } else if (value != asked_in(resources, limit)) {
+    } else if (limit == LIMIT_CPUS && value != asked_in(resources, limit)) {
         int64_t quota = (int64_t)lower(value, 1ULL << 30) * (CPU_PERIOD_US / 1000);
         resources->cpu.period = CPU_PERIOD_US;
         resources->cpu.quota = amount < 0                   ? -1
@@ -131,8 +131,10 @@ static void cap_disk_rates(const struct host *host, struct disk_resources *disk,
     disk->write_bps = cap_rates(disk->write_bps, disks, rate);
 }
 
-static const enum limit cgroup_limits[] = {LIMIT_MEMORY, LIMIT_CPUS, LIMIT_PIDS};
-static const enum limit disk_limits[] = {LIMIT_DISK, LIMIT_DISK_RATE};
+static bool is_per_process(enum limit limit)
+{
+    return limit_types[limit].enforcer == BY_MONITOR || limit_types[limit].enforcer == BY_RLIMIT;
+}
 
 static int choose_for_sandbox(struct hardened *plan, enum limit limit)
 {
@@ -162,15 +164,14 @@ int harden_resources(struct hardened *plan)
         return 0;
 
     drop_privileged(resources, &plan->main.verdict);
-    for (size_t i = 0; i < COUNT_OF(cgroup_limits); i++) {
-        if (choose_for_sandbox(plan, cgroup_limits[i]) < 0)
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (!is_per_process(limit) && choose_for_sandbox(plan, limit) < 0)
             return -1;
-        write_limit(resources, cgroup_limits[i], plan->main.limits[cgroup_limits[i]]);
+        if (limit_types[limit].enforcer == BY_CGROUP)
+            write_limit(resources, limit, plan->main.limits[limit]);
+        if (limit_types[limit].enforcer == BY_DISK_THROTTLE)
+            cap_disk_rates(plan->request.host, &resources->disk, plan->main.limits[limit]);
     }
-    for (size_t i = 0; i < COUNT_OF(disk_limits); i++)
-        if (choose_for_sandbox(plan, disk_limits[i]) < 0)
-            return -1;
-    cap_disk_rates(plan->request.host, &resources->disk, plan->main.limits[LIMIT_DISK_RATE]);
     return 0;
 }
 
@@ -187,8 +188,7 @@ int harden_update(const struct hardened *sandbox, struct resources *resources,
     /* And a quota alone would be read against whatever period is. */
     if (resources->cpu.quota && !resources->cpu.period)
         resources->cpu.period = CPU_PERIOD_US;
-    for (size_t i = 0; i < COUNT_OF(cgroup_limits); i++) {
-        enum limit limit = cgroup_limits[i];
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
         uint64_t asked = asked_in(resources, limit);
         if (!asked)
             continue;
@@ -204,9 +204,9 @@ struct resources harden_undo_update(const struct resources *update,
                                     const uint64_t limits[LIMIT_COUNT])
 {
     struct resources undo = {0};
-    for (size_t i = 0; i < COUNT_OF(cgroup_limits); i++)
-        if (asked_in(update, cgroup_limits[i]))
-            write_limit(&undo, cgroup_limits[i], limits[cgroup_limits[i]]);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (asked_in(update, limit))
+            write_limit(&undo, limit, limits[limit]);
     return undo;
 }
 
@@ -238,12 +238,13 @@ static void set_rlimits(const struct host *host, struct launch_process *run)
                         format_count(asked), "0", "no core dumps, and no priority over the host");
         cap_rlimit(list, none[i], 0);
     }
-    run->limits[LIMIT_FILE_SIZE] =
-        lower(run->limits[LIMIT_FILE_SIZE], host->highest_rlimit(RLIMIT_FSIZE));
-    run->limits[LIMIT_OPEN_FILES] =
-        lower(run->limits[LIMIT_OPEN_FILES], host->highest_rlimit(RLIMIT_NOFILE));
-    cap_rlimit(list, RLIMIT_FSIZE, run->limits[LIMIT_FILE_SIZE]);
-    cap_rlimit(list, RLIMIT_NOFILE, run->limits[LIMIT_OPEN_FILES]);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        const struct limit_type *type = &limit_types[limit];
+        if (type->enforcer != BY_RLIMIT)
+            continue;
+        run->limits[limit] = lower(run->limits[limit], host->highest_rlimit(type->rlimit));
+        cap_rlimit(list, type->rlimit, run->limits[limit]);
+    }
 }
 
 /*
@@ -275,26 +276,19 @@ static uint64_t longest_life(const struct hardened *plan, bool is_exec)
 int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
                   struct launch_process *run)
 {
-    static const struct {
-        enum limit limit;
-        int rlimit;
-    } own[] = {
-        {LIMIT_TIMEOUT, -1},
-        {LIMIT_OUTPUT, -1},
-        {LIMIT_CPU_TIME, -1},
-        {LIMIT_FILE_SIZE, RLIMIT_FSIZE},
-        {LIMIT_OPEN_FILES, RLIMIT_NOFILE},
-    };
     const struct policy *policy = plan->request.policy;
     rlimit_settings given = run->process.rlimits;
     run->process.rlimits = (rlimit_settings){0};
     EACH(entry, given)
         *LIST_ADD(&run->process.rlimits) = *entry;
 
-    for (size_t i = 0; i < COUNT_OF(own); i++) {
-        enum limit limit = own[i].limit;
-        uint64_t asked =
-            own[i].rlimit < 0 ? 0 : rlimit_entry(&run->process.rlimits, own[i].rlimit)->hard;
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        const struct limit_type *type = &limit_types[limit];
+        if (!is_per_process(limit))
+            continue;
+        uint64_t asked = type->enforcer == BY_RLIMIT
+                             ? rlimit_entry(&run->process.rlimits, type->rlimit)->hard
+                             : 0;
         uint64_t fallback = is_exec ? plan->main.limits[limit] : policy->limits[limit].fallback;
         /* The Pod ends with its pause container, which runs none of the caller's code. */
         if (limit == LIMIT_TIMEOUT && plan->caller.pod_holder && !is_exec)
@@ -308,7 +302,7 @@ int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
     set_rlimits(plan->request.host, run);
     size_java_heap(plan, run);
     if (plan->request.without_cgroup) {
-        /* The supervisor measures the rest of what a cgroup would bound. */
+        /* The monitor measures the rest of what a cgroup would bound. */
         cap_rlimit(&run->process.rlimits, RLIMIT_NPROC, run->limits[LIMIT_PIDS]);
         EACH(entry, run->process.rlimits)
             cap_rlimit(&run->process.rlimits, entry->resource,

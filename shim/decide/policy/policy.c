@@ -2,29 +2,25 @@
 #include "decide/policy/policy.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/path.h"
 #include "base/units.h"
 #include "lib/inspect/signature.h"
 #include "lib/kernel/filter.h"
 
-#define DURATION json_read_duration, parse_duration, format_duration
-#define SIZE json_read_size, parse_size, format_size
-#define COUNT json_read_count, parse_count, format_count
-#define FRACTION json_read_thousandths, parse_thousandths, format_thousandths
+#define LIMIT_TYPE(constant, name, variable, record_name, unit, by, ...)           \
+    [constant] = {name,         variable,      record_name,      json_read_##unit, \
+                  parse_##unit, format_##unit, .enforcer = (by), __VA_ARGS__},
+const struct limit_type limit_types[LIMIT_COUNT] = {LIMITS(LIMIT_TYPE)};
 
-const struct limit_type limit_types[LIMIT_COUNT] = {
-    [LIMIT_TIMEOUT] = {"timeout", "AGENTSBX_TIMEOUT", "timeout_ms", DURATION, false},
-    [LIMIT_MEMORY] = {"memory", "AGENTSBX_MEMORY", "memory_bytes", SIZE, false},
-    [LIMIT_CPUS] = {"cpus", "AGENTSBX_CPUS", "millicpus", FRACTION, false},
-    [LIMIT_PIDS] = {"pids", "AGENTSBX_PIDS", "pids", COUNT, false},
-    [LIMIT_OUTPUT] = {"output", "AGENTSBX_OUTPUT", "output_bytes", SIZE, true},
-    [LIMIT_DISK] = {"disk", "AGENTSBX_DISK", "disk_bytes", SIZE, true},
-    [LIMIT_DISK_RATE] = {"disk_rate", "AGENTSBX_DISK_RATE", "disk_bytes_per_second", SIZE, false},
-    [LIMIT_FILE_SIZE] = {"file_size", "AGENTSBX_FILE_SIZE", "file_size_bytes", SIZE, false},
-    [LIMIT_OPEN_FILES] = {"open_files", "AGENTSBX_OPEN_FILES", "open_files", COUNT, false},
-    [LIMIT_CPU_TIME] = {"cpu_time", "AGENTSBX_CPU_TIME", "cpu_time_ms", DURATION, false},
-};
+enum limit limit_named(const char *name)
+{
+    enum limit limit = 0;
+    while (limit < LIMIT_COUNT && !text_equal(limit_types[limit].name, name))
+        limit++;
+    return limit;
+}
 
 #define SECTION(name, ...)                                            \
     static int name(const struct json *value, void *out)              \
@@ -53,15 +49,6 @@ static int add_to_list(const struct json *value, strings *list, json_reader *rea
         return add_to_list(value, out, read_item);       \
     }
 
-static int read_absolute_path(const struct json *value, void *out)
-{
-    if (json_read_text(value, out) < 0)
-        return -1;
-    *(const char **)out = path_clean(value->text);
-    return value->text[0] == '/' ? 0
-                                 : json_fail(value, "\"%s\" is not an absolute path", value->text);
-}
-
 static int read_inner_path(const struct json *value, void *out)
 {
     if (json_read_text(value, out) < 0)
@@ -83,7 +70,7 @@ static int read_syscall(const struct json *value, void *out)
 }
 
 ADDING_LIST(add_texts, json_read_text)
-ADDING_LIST(add_absolute_paths, read_absolute_path)
+ADDING_LIST(add_absolute_paths, json_read_path)
 ADDING_LIST(add_inner_paths, read_inner_path)
 ADDING_LIST(add_syscalls, read_syscall)
 
@@ -101,9 +88,10 @@ static int read_unprivileged_id(const struct json *value, void *out)
     return *(uint32_t *)out ? 0 : json_fail(value, "0 is root, which no sandbox runs as");
 }
 
-static int read_bounds(const struct json *value, const struct limit_type *type,
-                       struct bounds *bounds)
+static int read_bounds(const struct json *value, void *out)
 {
+    const struct limit_type *type = &limit_types[limit_named(value->key)];
+    struct bounds *bounds = out;
     const struct json_field fields[] = {
         FIELD("default", type->read, struct bounds, fallback),
         FIELD("max", type->read, struct bounds, max),
@@ -132,45 +120,33 @@ static int read_bounds(const struct json *value, const struct limit_type *type,
     return 0;
 }
 
-static int read_limit(const struct json *value, void *out)
-{
-    size_t limit = 0;
-    while (!text_equal(limit_types[limit].name, value->key))
-        limit++;
-    return read_bounds(value, &limit_types[limit], (struct bounds *)out + limit);
-}
-
 static int read_limits(const struct json *value, void *out)
 {
     struct json_field fields[LIMIT_COUNT + 1] = {{0}};
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
-        fields[limit] = (struct json_field)WHOLE(limit_types[limit].name, read_limit);
+        fields[limit] = (struct json_field){limit_types[limit].name, read_bounds,
+                                            limit * sizeof(struct bounds), false};
     return json_read_strict(value, fields, out);
 }
 
-SECTION(read_language, FIELD("command", read_command, struct language, command),
-        FIELD("file", json_read_text, struct language, file))
-
-static int read_languages(const struct json *value, void *out)
+static int read_language(const struct json *value, struct language *language)
 {
-    language_list *languages = out;
-    if (json_expect(value, JSON_OBJECT) < 0)
+    static const struct json_field fields[] = {
+        FIELD("command", read_command, struct language, command),
+        FIELD("file", json_read_text, struct language, file),
+        {0},
+    };
+    language->name = value->key;
+    if (json_read_strict(value, fields, language) < 0)
         return -1;
-    JSON_EACH(member, value) {
-        struct language *language = (struct language *)policy_language(*languages, member->key);
-        if (!language)
-            language = LIST_ADD(languages);
-        language->name = member->key;
-        if (read_language(member, language) < 0)
-            return -1;
-        if (!language->command.count || !language->file || !*language->file ||
-            strchr(language->file, '/'))
-            return json_fail(member, "needs a command, and a file name with no slash");
-    }
+    if (!language->command.count || !language->file || !*language->file ||
+        strchr(language->file, '/'))
+        return json_fail(value, "needs a command, and a file name with no slash");
     return 0;
 }
+static JSON_NAMED_READER(read_languages, language_list, read_language)
 
-const struct language *policy_language(language_list languages, const char *name)
+    const struct language *policy_language(language_list languages, const char *name)
 {
     EACH(language, languages)
         if (text_equal(language->name, name))
@@ -187,7 +163,7 @@ ADDING_LIST(add_protections, read_protection)
 static int read_optional_path(const struct json *value, void *out)
 {
     *(const char **)out = NULL;
-    return value->type == JSON_NULL ? 0 : read_absolute_path(value, out);
+    return value->type == JSON_NULL ? 0 : json_read_path(value, out);
 }
 
 /* The loader has followed it already. */

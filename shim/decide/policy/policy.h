@@ -8,18 +8,36 @@
 #include "lib/inspect/rules.h"
 #include "workers/proxy/egress.h"
 
+/* What holds a workload to a limit. The first three bound a sandbox, the others each process. */
+enum limit_enforcer {
+    BY_CGROUP, /* `update` can change these */
+    BY_DISK_THROTTLE,
+    BY_DISK_METER,
+    BY_MONITOR,
+    BY_RLIMIT,
+};
+
+/* Each limit, with the members of its limit_type. tests/e2e/test_limits.py tries to pass each. */
+#define LIMITS(X)                                                                             \
+    X(LIMIT_TIMEOUT, "timeout", "AGENTSBX_TIMEOUT", "timeout_ms", duration, BY_MONITOR)       \
+    X(LIMIT_MEMORY, "memory", "AGENTSBX_MEMORY", "memory_bytes", size, BY_CGROUP)             \
+    X(LIMIT_CPUS, "cpus", "AGENTSBX_CPUS", "millicpus", thousandths, BY_CGROUP)               \
+    X(LIMIT_PIDS, "pids", "AGENTSBX_PIDS", "pids", count, BY_CGROUP)                          \
+    X(LIMIT_OUTPUT, "output", "AGENTSBX_OUTPUT", "output_bytes", size, BY_MONITOR,            \
+      .default_is_ceiling = true)                                                             \
+    X(LIMIT_DISK, "disk", "AGENTSBX_DISK", "disk_bytes", size, BY_DISK_METER,                 \
+      .default_is_ceiling = true)                                                             \
+    X(LIMIT_DISK_RATE, "disk_rate", "AGENTSBX_DISK_RATE", "disk_bytes_per_second", size,      \
+      BY_DISK_THROTTLE)                                                                       \
+    X(LIMIT_FILE_SIZE, "file_size", "AGENTSBX_FILE_SIZE", "file_size_bytes", size, BY_RLIMIT, \
+      .rlimit = RLIMIT_FSIZE)                                                                 \
+    X(LIMIT_OPEN_FILES, "open_files", "AGENTSBX_OPEN_FILES", "open_files", count, BY_RLIMIT,  \
+      .rlimit = RLIMIT_NOFILE)                                                                \
+    X(LIMIT_CPU_TIME, "cpu_time", "AGENTSBX_CPU_TIME", "cpu_time_ms", duration, BY_MONITOR)
+
+#define LIMIT_CONSTANT(constant, ...) constant,
 enum limit {
-    LIMIT_TIMEOUT,
-    LIMIT_MEMORY,
-    LIMIT_CPUS, /* in thousandths */
-    LIMIT_PIDS,
-    LIMIT_OUTPUT,
-    LIMIT_DISK,
-    LIMIT_DISK_RATE, /* bytes a second, each way */
-    LIMIT_FILE_SIZE,
-    LIMIT_OPEN_FILES,
-    LIMIT_CPU_TIME,
-    LIMIT_COUNT,
+    LIMITS(LIMIT_CONSTANT) LIMIT_COUNT
 };
 
 extern const struct limit_type {
@@ -29,8 +47,12 @@ extern const struct limit_type {
     json_reader *read;
     int (*parse)(const char *text, uint64_t *value);
     const char *(*format)(uint64_t value);
+    enum limit_enforcer enforcer;
+    int rlimit;              /* for BY_RLIMIT */
     bool default_is_ceiling; /* unless `max` is given */
 } limit_types[LIMIT_COUNT];
+
+enum limit limit_named(const char *name); /* LIMIT_COUNT if there is none */
 
 struct bounds {
     uint64_t fallback, max; /* or UNLIMITED */

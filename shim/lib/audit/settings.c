@@ -1,5 +1,4 @@
 /* The policy's "audit" and "admission" sections. */
-#include "base/path.h"
 #include "base/units.h"
 #include "lib/audit/admission.h"
 #include "lib/audit/log.h"
@@ -7,17 +6,6 @@
 enum {
     MAX_OUTPUT_TAIL = 64 << 10
 };
-
-static int read_dir(const struct json *value, void *out)
-{
-    const char *path;
-    if (json_read_text(value, &path) < 0)
-        return -1;
-    if (path[0] != '/')
-        return json_fail(value, "\"%.80s\" is not an absolute path", path);
-    *(const char **)out = path_clean(path);
-    return 0;
-}
 
 static int read_retention(const struct json *value, void *out)
 {
@@ -44,7 +32,7 @@ static int read_output_tail(const struct json *value, void *out)
 int audit_settings_read(const struct json *value, void *out)
 {
     static const struct json_field fields[] = {
-        FIELD("dir", read_dir, struct audit_settings, dir),
+        FIELD("dir", json_read_path, struct audit_settings, dir),
         FIELD("syslog", json_read_bool, struct audit_settings, syslog),
         FIELD("retention", read_retention, struct audit_settings, retention_ms),
         FIELD("output_tail", read_output_tail, struct audit_settings, output_tail),

@@ -21,6 +21,7 @@ static int read_mask(const struct json *value, struct mask *mask)
         FIELD("output", json_read_bool, struct mask, in_output),
         {0},
     };
+    mask->name = value->key;
     if (json_get(value, "pattern"))
         mask->keywords = (strings){0};
     if (json_read_strict(value, fields, mask) < 0)
@@ -28,23 +29,7 @@ static int read_mask(const struct json *value, struct mask *mask)
     return mask->pattern ? 0 : json_fail(value, "pattern is missing");
 }
 
-int masks_read(const struct json *value, void *out)
-{
-    mask_list *masks = out;
-    const size_t inherited = masks->count;
-    if (json_expect(value, JSON_OBJECT) < 0)
-        return -1;
-    JSON_EACH(member, value) {
-        size_t i = 0;
-        while (i < inherited && !text_equal(masks->items[i].name, member->key))
-            i++;
-        struct mask *mask = i < inherited ? &masks->items[i] : LIST_ADD(masks);
-        mask->name = member->key;
-        if (read_mask(member, mask) < 0)
-            return -1;
-    }
-    return 0;
-}
+JSON_NAMED_READER(masks_read, mask_list, read_mask)
 
 /* A keyword from the middle of a secret would hide nothing, so it is an error. */
 static const struct pattern *compile_mask(const struct mask *mask)

@@ -32,6 +32,8 @@ static int read_rule(const struct json *value, struct rule *rule)
         FIELD("action", read_action, struct rule, action),
         {0},
     };
+    if (!rule->name)
+        *rule = (struct rule){.name = value->key, .action = RULE_FLAG};
     /* Inherited keywords would keep a new pattern from being tried. */
     if (json_get(value, "pattern"))
         rule->keywords = (strings){0};
@@ -44,26 +46,7 @@ static int read_rule(const struct json *value, struct rule *rule)
     return 0;
 }
 
-int rules_read(const struct json *value, void *out)
-{
-    rule_list *rules = out;
-    const size_t inherited = rules->count;
-    if (json_expect(value, JSON_OBJECT) < 0)
-        return -1;
-    JSON_EACH(member, value) {
-        struct rule *rule = NULL;
-        for (size_t i = 0; i < inherited && !rule; i++)
-            if (text_equal(rules->items[i].name, member->key))
-                rule = &rules->items[i];
-        if (!rule) {
-            rule = LIST_ADD(rules);
-            *rule = (struct rule){.name = member->key, .action = RULE_FLAG};
-        }
-        if (read_rule(member, rule) < 0)
-            return -1;
-    }
-    return 0;
-}
+JSON_NAMED_READER(rules_read, rule_list, read_rule)
 
 static const struct pattern *compile_rule(const struct rule *rule)
 {

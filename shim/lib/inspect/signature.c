@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <inttypes.h>
-#include <nettle/base64.h>
 #include <sodium.h>
 #include <string.h>
 
@@ -47,20 +46,10 @@ static int load_sodium(void)
     return sodium.sodium_init() < 0 ? fail("libsodium could not start") : 0;
 }
 
-/* NULL if it is not base64. A NUL follows the bytes. */
-static const char *decode(const char *text, size_t *size)
-{
-    struct base64_decode_ctx state;
-    uint8_t *bytes = arena_alloc(BASE64_DECODE_LENGTH(strlen(text)) + 1, 1);
-    base64_decode_init(&state);
-    bool valid = base64_decode_update(&state, size, bytes, strlen(text), text);
-    return valid && base64_decode_final(&state) ? (const char *)bytes : NULL;
-}
-
 static bool decode_exactly(const char *text, void *out, size_t wanted)
 {
     size_t size;
-    const char *bytes = decode(text, &size);
+    const char *bytes = base64_decode(text, strlen(text), &size);
     if (!bytes || size != wanted)
         return false;
     memcpy(out, bytes, size);
@@ -87,7 +76,7 @@ static int read_signature(const char *text, struct signature_file *file)
     if (size > MAX_SIGNATURE_FILE)
         return fail("the signature is larger than %d bytes", MAX_SIGNATURE_FILE);
     if (!strchr(text, ':'))
-        text = decode(text, &size);
+        text = base64_decode(text, strlen(text), &size);
     strings lines = strings_split(text ? text : "", "\r\n");
     if (lines.count != 4 || !decode_exactly(lines.items[1], &file->data, sizeof file->data) ||
         !(file->comment = text_after(lines.items[2], "trusted comment: ")) ||
