@@ -46,7 +46,7 @@ static int check_reasons(strings given)
 /* `list` and `stats` choose records alike, but `stats` takes only whole runs or a span of time. */
 static int audit_list_or_stats(const char *dir, strings args)
 {
-    struct filter filter = {0};
+    struct record_filter filter = {0};
     struct list_options list = {.tail = UNLIMITED};
     const char *since = NULL;
     const char *until = NULL;

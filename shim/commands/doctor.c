@@ -18,7 +18,7 @@
 #include "lib/kernel/mounts.h"
 #include "lib/kernel/namespaces.h"
 
-enum verdict {
+enum grade {
     GOOD,
     NOTE,
     BAD,
@@ -30,19 +30,19 @@ struct doctor {
     unsigned failures;
 };
 
-static void report(struct doctor *doctor, enum verdict verdict, const char *subject,
+static void report(struct doctor *doctor, enum grade grade, const char *subject,
                    const char *finding, const char *remedy)
 {
     static const char *const labels[] = {[GOOD] = "ok", [NOTE] = "note", [BAD] = "FAIL"};
     AUTO_BUFFER struct buffer text = {0};
-    buffer_format(&text, "%-5s %-11s", labels[verdict], subject);
+    buffer_format(&text, "%-5s %-11s", labels[grade], subject);
     buffer_add_escaped(&text, finding);
-    if (verdict != GOOD && remedy) {
+    if (grade != GOOD && remedy) {
         buffer_format(&text, "\n%17sfix: ", "");
         buffer_add_escaped(&text, remedy);
     }
     puts(text.data);
-    doctor->failures += verdict == BAD;
+    doctor->failures += grade == BAD;
 }
 
 static strings words_in(const char *path)
@@ -193,7 +193,7 @@ static void check_sandbox(struct doctor *doctor)
 }
 
 /* Docker reads its file only when told to. If it does not answer, there is nothing to compare. */
-static bool awaits_reload(const struct engine *engine, const char *name)
+static bool awaits_reload(const struct engine_setup *engine, const char *name)
 {
     const char *client = engine == &docker_engine ? program_find("docker") : NULL;
     const char *output;
@@ -206,7 +206,7 @@ static bool awaits_reload(const struct engine *engine, const char *name)
     return known.count && !strings_contain(known, name);
 }
 
-static void check_runtime(struct doctor *doctor, const struct engine *engine,
+static void check_runtime(struct doctor *doctor, const struct engine_setup *engine,
                           const struct runtime *runtime)
 {
     const char *name = runtime->name;
@@ -225,7 +225,7 @@ static void check_runtime(struct doctor *doctor, const struct engine *engine,
 }
 
 /* Returns whether there was anything to report. */
-static bool check_engine(struct doctor *doctor, const struct engine *engine)
+static bool check_engine(struct doctor *doctor, const struct engine_setup *engine)
 {
     struct config_file file;
     runtime_list runtimes = {0};
@@ -246,7 +246,7 @@ static bool check_engine(struct doctor *doctor, const struct engine *engine)
 /* One engine is enough: a Docker host has containerd too, and a user without root needs none. */
 static void check_registration(struct doctor *doctor)
 {
-    static const struct engine *const engines[] = {ALL_ENGINES};
+    static const struct engine_setup *const engines[] = {ALL_ENGINES};
     strings unregistered = {0};
     bool any = false;
     for (size_t i = 0; i < COUNT_OF(engines); i++) {

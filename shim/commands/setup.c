@@ -18,22 +18,22 @@ struct registration {
     bool changed;
 };
 
-struct request {
-    const struct engine *engine;
+struct setup_request {
+    const struct engine_setup *engine;
     const char *config, *policy;
     bool dry_run, remove;
     LIST(struct registration) registrations;
 };
 
-static void add_registration(struct request *request, const char *policy)
+static void add_registration(struct setup_request *request, const char *policy)
 {
     *LIST_ADD(&request->registrations) = (struct registration){
         policy, .runtime.name = policy ? arena_format("agentsbx-%s", policy) : "agentsbx"};
 }
 
-static int read_request(strings args, struct request *request)
+static int read_request(strings args, struct setup_request *request)
 {
-    static const struct engine *const engines[] = {ALL_ENGINES};
+    static const struct engine_setup *const engines[] = {ALL_ENGINES};
     const struct cli_option options[] = {
         {"config", .text = &request->config},
         {"policy", .text = &request->policy},
@@ -98,7 +98,7 @@ static void say(const char *text)
     puts(line.data);
 }
 
-static int make_links(const struct request *request)
+static int make_links(const struct setup_request *request)
 {
     EACH(entry, request->registrations)
         if (entry->link_target && symlink(entry->link_target, entry->runtime.path) < 0)
@@ -106,7 +106,7 @@ static int make_links(const struct request *request)
     return 0;
 }
 
-static void report(const struct request *request, const struct registration *entry,
+static void report(const struct setup_request *request, const struct registration *entry,
                    const char *path)
 {
     const char *name = entry->runtime.name;
@@ -120,7 +120,8 @@ static void report(const struct request *request, const struct registration *ent
                          path));
 }
 
-static int apply(const struct request *request, const struct config_file *old, const char *text)
+static int apply(const struct setup_request *request, const struct config_file *old,
+                 const char *text)
 {
     const char *backup = NULL;
     bool changed = !text_equal(old->text, text);
@@ -146,7 +147,7 @@ static int apply(const struct request *request, const struct config_file *old, c
 
 int command_setup(const struct globals *globals, strings args)
 {
-    struct request request = {.policy = globals->policy};
+    struct setup_request request = {.policy = globals->policy};
     struct config_file old;
     if (read_request(args, &request) < 0)
         return -1;

@@ -18,8 +18,8 @@ static void fuzz_one(const char *data, size_t size)
     EXPECT(day >= 0 && write_all(day, data, size) == 0 && ftruncate(day, (off_t)size) == 0);
 
     bool json = size % 2;
-    const struct filter everything = {0};
-    const struct filter chosen = {.failed = true, .owner[OWNER_SESSION] = "chat-42"};
+    const struct record_filter everything = {0};
+    const struct record_filter chosen = {.failed = true, .owner[OWNER_SESSION] = "chat-42"};
     report_list(dir, &everything, &(struct list_options){.tail = UNLIMITED, .json = json});
     report_list(dir, &chosen, &(struct list_options){.tail = 2});
     report_timeline(dir, "last", json);

@@ -6,7 +6,7 @@
 #include "commands/report/tally.h"
 
 #define DAY "2027-03-01.jsonl"
-#define EVERYTHING ((struct filter){.id = NULL})
+#define EVERYTHING ((struct record_filter){.id = NULL})
 
 static void use_released_sample(void)
 {
@@ -35,7 +35,7 @@ static const char *head_now(void)
     return json_get_text(parsed(OUTPUT_OF(report_verify(settings.dir, NULL, true))), "head");
 }
 
-static const char *listed(struct filter filter, bool json)
+static const char *listed(struct record_filter filter, bool json)
 {
     struct list_options options = {UNLIMITED, .json = json};
     const char *output = OUTPUT_OF(report_list(settings.dir, &filter, &options));
@@ -44,7 +44,7 @@ static const char *listed(struct filter filter, bool json)
 }
 
 /* The numbers of the records that a filter chooses. */
-static const char *chosen(struct filter filter)
+static const char *chosen(struct record_filter filter)
 {
     strings numbers = {0};
     strings lines = strings_split(listed(filter, true), "\n");
@@ -98,9 +98,9 @@ static void records_of_a_newer_release_open_whole(void **state)
         in_log(DAY), O_APPEND,
         "{\"v\":1,\"time\":\"t\",\"id\":\"a\",\"event\":\"moved\",\"seq\":2,\"to\":7}\n"
         "{\"v\":2,\"seq\":3,\"event\":\"exit\",\"id\":\"a\",\"time\":\"t\",\"exit_code\":1}\n");
-    assert_string_equal(chosen((struct filter){.owner[OWNER_SESSION] = "ann"}), "1 2 3");
-    assert_string_equal(chosen((struct filter){.events = STRINGS("moved")}), "2");
-    assert_string_equal(chosen((struct filter){.failed = true}), "3");
+    assert_string_equal(chosen((struct record_filter){.owner[OWNER_SESSION] = "ann"}), "1 2 3");
+    assert_string_equal(chosen((struct record_filter){.events = STRINGS("moved")}), "2");
+    assert_string_equal(chosen((struct record_filter){.failed = true}), "3");
     const char *timeline = OUTPUT_OF(report_timeline(settings.dir, "a", false));
     assert_holds(timeline, "moved");
     assert_holds(timeline, "to 7");
@@ -169,14 +169,15 @@ static void a_session_chooses_all_the_records_of_its_runs_and_execs(void **state
     log_record("a", "delete", "");
     log_record("c", "refused", "'session':'ann','message':'no'");
 
-    struct filter ann = {.owner[OWNER_SESSION] = "ann"};
+    struct record_filter ann = {.owner[OWNER_SESSION] = "ann"};
     assert_string_equal(chosen(ann), "1 3 4 5 9");
     ann.since = moment("2027-03-02");
     assert_string_equal(chosen(ann), "3 4 5 9");
-    assert_string_equal(chosen((struct filter){.until = moment("1h")}), "1 2");
-    assert_string_equal(chosen((struct filter){.id = "b", .events = STRINGS("exit")}), "5 6");
-    assert_string_equal(chosen((struct filter){.reasons = STRINGS("oom", "disk")}), "6");
-    assert_string_equal(chosen((struct filter){.failed = true}), "5 6 9");
+    assert_string_equal(chosen((struct record_filter){.until = moment("1h")}), "1 2");
+    assert_string_equal(chosen((struct record_filter){.id = "b", .events = STRINGS("exit")}),
+                        "5 6");
+    assert_string_equal(chosen((struct record_filter){.reasons = STRINGS("oom", "disk")}), "6");
+    assert_string_equal(chosen((struct record_filter){.failed = true}), "5 6 9");
 }
 
 static void moments_are_read_as_typed(void **state)
@@ -226,7 +227,7 @@ static void logged_text_cannot_steer_the_terminal(void **state)
     log_record(id, "exit", arena_format("'reason':'%s','output_tail':'\\u0000hidden'", text));
     for (int json = 0; json <= 1; json++) {
         const char *outputs[] = {
-            listed((struct filter){.id = id}, json),
+            listed((struct record_filter){.id = id}, json),
             OUTPUT_OF(report_stats(settings.dir, &EVERYTHING, json)),
             OUTPUT_OF(report_timeline(settings.dir, "last", json)),
         };
@@ -259,7 +260,7 @@ static void damaged_lines_hide_no_others(void **state)
 static void a_reader_picks_up_where_writers_go_on(void **state)
 {
     (void)state;
-    AUTO_READER struct reader reader = reader_for(settings.dir);
+    AUTO_READER struct log_reader reader = reader_for(settings.dir);
     struct line line;
     assert_int_equal(reader_next(&reader, &line), 0);
     strings events = STRINGS("start", "repaired", "exit", "delete");
@@ -310,7 +311,7 @@ static void stats_add_up(void **state)
 static void a_flood_of_names_does_not_push_out_the_frequent_one(void **state)
 {
     (void)state;
-    struct tally tally = {0};
+    struct name_tally tally = {0};
     tally_add(&tally, "frequent", 2);
     for (int i = 0; i < 3 * TALLY_MAX_NAMES; i++)
         tally_add(&tally, arena_format("%d", i), 1);

@@ -18,7 +18,7 @@ enum {
 static const struct columns list_columns = {.widths = {SECONDS_SIZE + 1, 12, EVENT_WIDTH}};
 static const struct columns timeline_columns = {.widths = {sizeof "+100.000s" - 1, EVENT_WIDTH}};
 
-struct listing {
+struct record_listing {
     bool json;
     uint64_t to_skip;
     bool begun;
@@ -33,7 +33,7 @@ static void print_line(const struct record *record)
 
 static int list_record(void *context, const struct record *record)
 {
-    struct listing *listing = context;
+    struct record_listing *listing = context;
     if (listing->to_skip) {
         listing->to_skip--;
         return 0;
@@ -47,13 +47,14 @@ static int list_record(void *context, const struct record *record)
     return ferror(stdout) ? print_finish() : 0;
 }
 
-int report_list(const char *dir, const struct filter *filter, const struct list_options *options)
+int report_list(const char *dir, const struct record_filter *filter,
+                const struct list_options *options)
 {
     uint64_t count = 0;
     struct position from = {0};
     if (options->tail != UNLIMITED && query_rewind(dir, filter, options->tail, &from, &count) < 0)
         return -1;
-    struct listing listing = {.json = options->json};
+    struct record_listing listing = {.json = options->json};
     listing.to_skip = count > options->tail ? count - options->tail : 0;
     if (!options->json)
         columns_print_row(&list_columns, CELLS("TIME", "ID", "EVENT", "WHAT"));
@@ -67,7 +68,8 @@ int report_list(const char *dir, const struct filter *filter, const struct list_
     return query_run(&query) < 0 ? -1 : print_finish();
 }
 
-static void print_heading(struct listing *listing, const struct record *record, uint64_t time_us)
+static void print_heading(struct record_listing *listing, const struct record *record,
+                          uint64_t time_us)
 {
     AUTO_BUFFER struct buffer heading = {0};
     buffer_add_escaped(&heading, arena_format("Run %s, begun %s", record->id, record->time));
@@ -78,7 +80,7 @@ static void print_heading(struct listing *listing, const struct record *record, 
 
 static int show_record(void *context, const struct record *record)
 {
-    struct listing *listing = context;
+    struct record_listing *listing = context;
     uint64_t time_us = listing->began_us;
     (void)parse_timestamp(record->time, &time_us);
     if (!listing->begun || record->event == EVENT_CREATE)
@@ -96,16 +98,16 @@ static int show_record(void *context, const struct record *record)
 
 int report_timeline(const char *dir, const char *id, bool json)
 {
-    struct listing listing = {.json = json};
+    struct record_listing listing = {.json = json};
     struct query query = {dir, .detailed = EVERY_EVENT, .visit = json ? list_record : show_record,
                           .owner = &listing};
-    query.filter = (struct filter){.id = query_resolve_id(dir, id), .whole_id = true};
+    query.filter = (struct record_filter){.id = query_resolve_id(dir, id), .whole_id = true};
     if (!query.filter.id)
         return -1;
     /* `last` is one run, so earlier ones with the same id need not be looked for. */
-    struct filter creation = {.id = query.filter.id,
-                              .whole_id = true,
-                              .events = STRINGS(audit_event_names[EVENT_CREATE])};
+    struct record_filter creation = {.id = query.filter.id,
+                                     .whole_id = true,
+                                     .events = STRINGS(audit_event_names[EVENT_CREATE])};
     uint64_t count;
     if (text_equal(id, "last") && query_rewind(dir, &creation, 1, &query.from, &count) < 0)
         return -1;

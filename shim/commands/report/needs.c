@@ -28,7 +28,7 @@ struct finding {
     char name[PATH_MAX], why[512];
 };
 
-struct run {
+struct studied_run {
     struct buffer findings;
     bool overflowed, created, failed;
     bool just_refused;     /* only `rule` records have come since a `refused` */
@@ -41,10 +41,11 @@ struct run {
 
 struct study {
     const struct policy *policy;
-    struct run run;
+    struct studied_run run;
 };
 
-static void add_finding(struct run *run, enum need_kind kind, const char *name, const char *why)
+static void add_finding(struct studied_run *run, enum need_kind kind, const char *name,
+                        const char *why)
 {
     struct finding finding = {.kind = kind};
     snprintf(finding.name, sizeof finding.name, "%s", name);
@@ -93,7 +94,7 @@ static void need_allowed(struct study *study, enum need_kind kind, strings allow
 
 static void study_denial(struct study *study, const struct json *record)
 {
-    struct run *run = &study->run;
+    struct studied_run *run = &study->run;
     const char *name = json_get_text(record, "syscall");
     const char *detail = json_get_text(record, "detail");
     if (!name)
@@ -250,12 +251,12 @@ static void study_exit(struct study *study, const struct json *record, const uin
 static int study_record(void *context, const struct record *record)
 {
     struct study *study = context;
-    struct run *run = &study->run;
+    struct studied_run *run = &study->run;
     const struct json *tree = record->tree;
     /* An id can be used again, and a run that is refused may have no `create`. */
     if (record->event == EVENT_CREATE || (record->event == EVENT_REFUSED && !run->created)) {
         buffer_free(&run->findings);
-        *run = (struct run){.created = record->event == EVENT_CREATE};
+        *run = (struct studied_run){.created = record->event == EVENT_CREATE};
     }
     uint64_t exec = json_get_number(tree, "exec");
     uint64_t *limits = exec ? run->exec_limits[exec % EXECS_REMEMBERED] : run->limits;
@@ -285,7 +286,7 @@ int needs_find(const struct policy *policy, const char *id, struct needs *out)
     struct study study = {.policy = policy};
     struct query query = {policy->audit.dir, .detailed = EVERY_EVENT, .visit = study_record,
                           .owner = &study};
-    query.filter = (struct filter){.id = out->id, .whole_id = true};
+    query.filter = (struct record_filter){.id = out->id, .whole_id = true};
     int result = out->id ? query_run(&query) : -1;
 
     const struct finding *found = (const struct finding *)study.run.findings.data;

@@ -13,15 +13,15 @@ enum {
     LONGEST_STEP_BYTES = 16 << 20,
 };
 
-struct search {
+struct record_search {
     const struct query *query;
     bool by_owner;
-    struct tally owned; /* the runs and execs of that owner which have not ended */
+    struct name_tally owned; /* the runs and execs of that owner which have not ended */
     uint64_t matched;
     struct position last_match;
 };
 
-static bool owner_matches(const struct filter *filter, const struct json *record)
+static bool owner_matches(const struct record_filter *filter, const struct json *record)
 {
     static const char *const keys[] = {"session", "image", "container", "pod", "namespace"};
     for (enum owner_kind kind = 0; kind < OWNER_KINDS; kind++)
@@ -32,7 +32,7 @@ static bool owner_matches(const struct filter *filter, const struct json *record
 }
 
 /* Only the record that begins a run or an exec says whose it is, so this sees them all. */
-static bool is_owned(struct search *search, struct record *record)
+static bool is_owned(struct record_search *search, struct record *record)
 {
     enum audit_event event = record->event;
     bool begins = event == EVENT_CREATE || event == EVENT_EXEC;
@@ -54,10 +54,10 @@ static bool is_owned(struct search *search, struct record *record)
     return owned;
 }
 
-static bool matches(struct search *search, struct record *record)
+static bool matches(struct record_search *search, struct record *record)
 {
     const struct query *query = search->query;
-    const struct filter *filter = &query->filter;
+    const struct record_filter *filter = &query->filter;
     if (filter->id && !(filter->whole_id ? text_equal(record->id, filter->id)
                                          : !!text_after(record->id, filter->id)))
         return false;
@@ -79,7 +79,7 @@ static bool matches(struct search *search, struct record *record)
     return !(query->detailed & EVENT_BIT(record->event)) || record_parse(record);
 }
 
-static int read_to_end(struct search *search, struct reader *reader)
+static int read_to_end(struct record_search *search, struct log_reader *reader)
 {
     const struct query *query = search->query;
     uint64_t damaged = 0;
@@ -109,7 +109,7 @@ static int read_to_end(struct search *search, struct reader *reader)
     return more;
 }
 
-static bool is_by_owner(const struct filter *filter)
+static bool is_by_owner(const struct record_filter *filter)
 {
     for (enum owner_kind kind = 0; kind < OWNER_KINDS; kind++)
         if (filter->owner[kind])
@@ -118,17 +118,17 @@ static bool is_by_owner(const struct filter *filter)
 }
 
 /* No file holds a record later than its date. A run's owner may be named in an earlier one. */
-static struct position earliest_match(const struct filter *filter)
+static struct position earliest_match(const struct record_filter *filter)
 {
     if (!*filter->since.text || is_by_owner(filter))
         return (struct position){0};
     return (struct position){day_of(filter->since), 0};
 }
 
-static int run_search(const struct query *query, struct search *search)
+static int run_search(const struct query *query, struct record_search *search)
 {
-    *search = (struct search){.query = query, .by_owner = is_by_owner(&query->filter)};
-    AUTO_READER struct reader reader = reader_for(query->dir);
+    *search = (struct record_search){.query = query, .by_owner = is_by_owner(&query->filter)};
+    AUTO_READER struct log_reader reader = reader_for(query->dir);
     reader.from = earliest_match(&query->filter);
     if (position_before(&reader.from, &query->from))
         reader.from = query->from;
@@ -142,16 +142,16 @@ static int run_search(const struct query *query, struct search *search)
 
 int query_run(const struct query *query)
 {
-    struct search search;
+    struct record_search search;
     return run_search(query, &search);
 }
 
-int query_rewind(const char *dir, const struct filter *filter, uint64_t wanted,
+int query_rewind(const char *dir, const struct record_filter *filter, uint64_t wanted,
                  struct position *from, uint64_t *count)
 {
     struct query query = {dir, *filter, .quiet = true};
     struct position earliest = earliest_match(filter);
-    struct search search;
+    struct record_search search;
     *from = (struct position){0};
     *count = 0;
     if (is_by_owner(filter)) { /* which only a reading from the beginning can tell */

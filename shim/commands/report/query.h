@@ -14,7 +14,7 @@ enum owner_kind {
 };
 
 /* A record must meet every part that is set. */
-struct filter {
+struct record_filter {
     struct timestamp since, until; /* from, and up to but not including */
     const char *id;                /* or a prefix of it, unless whole_id */
     bool whole_id;
@@ -29,7 +29,7 @@ _Static_assert(EVENT_COUNT < 64, "each event needs a bit");
 
 struct query {
     const char *dir;
-    struct filter filter;
+    struct record_filter filter;
     uint64_t detailed; /* the events that `visit` gets parsed */
     bool follow;       /* never ends */
     bool quiet;        /* otherwise damaged lines are counted on stderr */
@@ -44,7 +44,7 @@ int query_run(const struct query *query);
  * Searches from the log's end until `wanted` records match, or no more can. Sets `from`, and says
  * how many match from there on, which may be more. If one is wanted, `from` is that very record.
  */
-int query_rewind(const char *dir, const struct filter *filter, uint64_t wanted,
+int query_rewind(const char *dir, const struct record_filter *filter, uint64_t wanted,
                  struct position *from, uint64_t *count);
 /* The id that is meant by an id, a prefix of only one, or "last". NULL on failure. */
 const char *query_resolve_id(const char *dir, const char *typed);

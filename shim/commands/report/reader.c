@@ -9,12 +9,12 @@ enum {
     BLOCK_SIZE = 2 * AUDIT_MAX_LINE
 };
 
-struct reader reader_for(const char *path)
+struct log_reader reader_for(const char *path)
 {
-    return (struct reader){.path = path, .dir = -1, .fd = -1};
+    return (struct log_reader){.path = path, .dir = -1, .fd = -1};
 }
 
-void reader_close(struct reader *reader)
+void reader_close(struct log_reader *reader)
 {
     close_fd(&reader->fd);
     close_fd(&reader->dir);
@@ -28,7 +28,7 @@ bool position_before(const struct position *a, const struct position *b)
     return order ? order < 0 : a->offset < b->offset;
 }
 
-static bool take_line(struct reader *reader, struct line *line)
+static bool take_line(struct log_reader *reader, struct line *line)
 {
     if (reader->taken == reader->block.size)
         return false;
@@ -46,7 +46,7 @@ static bool take_line(struct reader *reader, struct line *line)
 }
 
 /* An unfinished line is read afresh each time: a writer may have replaced it since. */
-static int next_in_file(struct reader *reader, struct line *line)
+static int next_in_file(struct log_reader *reader, struct line *line)
 {
     if (reader->fd < 0)
         return 0;
@@ -70,7 +70,7 @@ static int next_in_file(struct reader *reader, struct line *line)
     return 1;
 }
 
-static int find_later_days(struct reader *reader)
+static int find_later_days(struct log_reader *reader)
 {
     if (reader->dir < 0)
         reader->dir = open(reader->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -87,7 +87,7 @@ static int find_later_days(struct reader *reader)
     return result;
 }
 
-static int open_next_day(struct reader *reader)
+static int open_next_day(struct log_reader *reader)
 {
     struct stat status;
     memcpy(&reader->day, reader->days.data, sizeof reader->day);
@@ -104,7 +104,7 @@ static int open_next_day(struct reader *reader)
     return 0;
 }
 
-int reader_next(struct reader *reader, struct line *line)
+int reader_next(struct log_reader *reader, struct line *line)
 {
     for (;;) {
         int found = next_in_file(reader, line);
@@ -138,7 +138,7 @@ int reader_next(struct reader *reader, struct line *line)
 /* To the end of the file before. */
 static int step_to_earlier_day(const char *path, struct position *position)
 {
-    AUTO_READER struct reader reader = reader_for(path);
+    AUTO_READER struct log_reader reader = reader_for(path);
     if (find_later_days(&reader) < 0)
         return -1;
     for (size_t i = reader.days.size / sizeof(struct day); i-- > 0;) {

@@ -9,7 +9,7 @@ struct position {
     off_t offset;
 };
 
-struct reader {
+struct log_reader {
     const char *path;
     int dir, fd;
     struct buffer days; /* of struct day: the files that are known to follow this one */
@@ -30,12 +30,12 @@ struct line {
 };
 
 /* A folder that does not exist yet is an empty log, and leaves `dir` at -1. */
-struct reader reader_for(const char *path);
+struct log_reader reader_for(const char *path);
 /* 1 for a line, 0 at the end. After that, it may be called again for what was added. */
-int reader_next(struct reader *reader, struct line *line);
+int reader_next(struct log_reader *reader, struct line *line);
 /* Moves back by up to `bytes`, within one file; with no day, from the log's end. 0 at its
  * beginning. */
 int reader_step_back(const char *path, struct position *position, off_t bytes);
 bool position_before(const struct position *a, const struct position *b);
-void reader_close(struct reader *reader);
+void reader_close(struct log_reader *reader);
 #define AUTO_READER __attribute__((cleanup(reader_close)))

@@ -38,8 +38,8 @@ struct slow {
 
 struct stats {
     uint64_t records, runs, refused, failures, flagged, execs, failed_execs, wall_ms, cpu_ms;
-    struct tally rankings[RANKINGS];
-    struct tally flagged_ids; /* of runs that have not ended */
+    struct name_tally rankings[RANKINGS];
+    struct name_tally flagged_ids; /* of runs that have not ended */
     struct slow slowest[TOP];
     size_t slow_count;
 };
@@ -239,7 +239,7 @@ static void print_for_people(const struct stats *stats)
     print_slowest(stats);
 }
 
-int report_stats(const char *dir, const struct filter *filter, bool json)
+int report_stats(const char *dir, const struct record_filter *filter, bool json)
 {
     const uint64_t detailed = EVENT_BIT(EVENT_EXIT) | EVENT_BIT(EVENT_DENIED) |
                               EVENT_BIT(EVENT_RULE) | EVENT_BIT(EVENT_EGRESS);

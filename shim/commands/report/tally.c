@@ -10,18 +10,18 @@ static int by_name(const void *left, const void *right)
                    TALLY_MAX_NAME);
 }
 
-static struct tallied *find(const struct tally *tally, const char *name)
+static struct tallied *find(const struct name_tally *tally, const char *name)
 {
     struct tallied *const *found = tfind(&(struct tallied){.name = name}, &tally->tree, by_name);
     return found ? *found : NULL;
 }
 
-bool tally_has(const struct tally *tally, const char *name)
+bool tally_has(const struct name_tally *tally, const char *name)
 {
     return find(tally, name);
 }
 
-void tally_remove(struct tally *tally, const char *name)
+void tally_remove(struct name_tally *tally, const char *name)
 {
     struct tallied *entry = find(tally, name);
     if (!entry)
@@ -31,7 +31,7 @@ void tally_remove(struct tally *tally, const char *name)
     free(entry);
 }
 
-static void forget_half(struct tally *tally)
+static void forget_half(struct name_tally *tally)
 {
     struct arena_mark mark = arena_mark();
     tallied_list all = tally_top(tally, tally->names);
@@ -40,7 +40,7 @@ static void forget_half(struct tally *tally)
     arena_release(mark);
 }
 
-void tally_add(struct tally *tally, const char *name, uint64_t count)
+void tally_add(struct name_tally *tally, const char *name, uint64_t count)
 {
     struct tallied *entry = find(tally, name);
     if (entry) {
@@ -74,7 +74,7 @@ static int by_count_then_name(const void *left, const void *right)
     return a->count > b->count ? -1 : 1;
 }
 
-tallied_list tally_top(const struct tally *tally, size_t most)
+tallied_list tally_top(const struct name_tally *tally, size_t most)
 {
     tallied_list list = {0};
     twalk_r(tally->tree, collect, &list);
@@ -85,8 +85,8 @@ tallied_list tally_top(const struct tally *tally, size_t most)
     return list;
 }
 
-void tally_free(struct tally *tally)
+void tally_free(struct name_tally *tally)
 {
     tdestroy(tally->tree, free);
-    *tally = (struct tally){0};
+    *tally = (struct name_tally){0};
 }

@@ -8,7 +8,7 @@ enum {
     TALLY_MAX_NAME = 300, /* names that agree this far are one */
 };
 
-struct tally {
+struct name_tally {
     void *tree;
     size_t names;
 };
@@ -20,9 +20,9 @@ struct tallied {
 typedef LIST(struct tallied) tallied_list;
 
 /* When it is full, the less counted half is forgotten. */
-void tally_add(struct tally *tally, const char *name, uint64_t count);
-bool tally_has(const struct tally *tally, const char *name);
-void tally_remove(struct tally *tally, const char *name);
+void tally_add(struct name_tally *tally, const char *name, uint64_t count);
+bool tally_has(const struct name_tally *tally, const char *name);
+void tally_remove(struct name_tally *tally, const char *name);
 /* The most counted first. The list is in the arena; the names stay the tally's. */
-tallied_list tally_top(const struct tally *tally, size_t most);
-void tally_free(struct tally *tally);
+tallied_list tally_top(const struct name_tally *tally, size_t most);
+void tally_free(struct name_tally *tally);

@@ -28,7 +28,7 @@ struct check {
             strings_add(&(check)->problems, arena_format(__VA_ARGS__)); \
     } while (0)
 
-static const char *place_of(const struct reader *reader)
+static const char *place_of(const struct log_reader *reader)
 {
     return arena_format("%s line %" PRIu64, reader->day.file, reader->line_number);
 }
@@ -71,7 +71,7 @@ static void note_expiry(struct check *check, struct line line)
     arena_release(mark);
 }
 
-static void check_order(struct check *check, const struct reader *reader,
+static void check_order(struct check *check, const struct log_reader *reader,
                         const struct trailer *trailer)
 {
     uint64_t seq = trailer->link.seq;
@@ -86,7 +86,7 @@ static void check_order(struct check *check, const struct reader *reader,
                     place_of(reader), seq);
 }
 
-static void check_line(struct check *check, const struct reader *reader, struct line line)
+static void check_line(struct check *check, const struct log_reader *reader, struct line line)
 {
     struct trailer trailer;
     if (!chain_read_trailer(line.text, line.size, &trailer)) {
@@ -148,7 +148,7 @@ static const char *head_of(const struct check *check)
     return arena_format("%" PRIu64 ":%s", check->last.seq, check->last.hash.hex);
 }
 
-static void print_for_programs(const struct check *check, const struct reader *reader)
+static void print_for_programs(const struct check *check, const struct log_reader *reader)
 {
     struct buffer text = {0};
     struct json_writer writer;
@@ -166,7 +166,7 @@ static void print_for_programs(const struct check *check, const struct reader *r
     print_json_from(&writer);
 }
 
-static void print_for_people(const struct check *check, const struct reader *reader)
+static void print_for_people(const struct check *check, const struct log_reader *reader)
 {
     EACH(problem, check->problems)
         puts(*problem);
@@ -191,7 +191,7 @@ int report_verify(const char *dir, const char *earlier_head, bool json)
     check.earlier_found = !earlier_head || same_hash(&check.earlier.hash, &check.last.hash);
     uint64_t written = written_so_far(dir); /* first, since writers may be at work */
 
-    AUTO_READER struct reader reader = reader_for(dir);
+    AUTO_READER struct log_reader reader = reader_for(dir);
     struct line line;
     int more;
     while ((more = reader_next(&reader, &line)) > 0)

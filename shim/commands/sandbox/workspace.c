@@ -145,7 +145,7 @@ void workspace_close(struct workspace *workspace)
     table_free(&workspace->folders);
 }
 
-struct collector {
+struct file_collector {
     const struct workspace *workspace;
     const struct searched *place;
     struct produce *out;
@@ -162,7 +162,7 @@ static bool has_changed(const struct workspace *workspace, const struct stat *fi
 }
 
 /* Renaming a folder gives new paths to all the files in it, and changes none of their times. */
-static void notice_move(struct collector *collector, const struct walk_entry *entry)
+static void notice_move(struct file_collector *collector, const struct walk_entry *entry)
 {
     const struct workspace *workspace = collector->workspace;
     struct stat folder;
@@ -182,7 +182,7 @@ static bool has_content(const struct walk_entry *entry, struct bytes content)
            (!found.size || !memcmp(found.data, content.data, found.size));
 }
 
-static bool was_produced(const struct collector *collector, const struct walk_entry *entry,
+static bool was_produced(const struct file_collector *collector, const struct walk_entry *entry,
                          const struct stat *file)
 {
     const struct workspace *workspace = collector->workspace;
@@ -197,7 +197,7 @@ static bool was_produced(const struct collector *collector, const struct walk_en
 }
 
 /* A read-only input holds nothing of the run's, and the working directory is searched apart. */
-static bool is_passed_over(const struct collector *collector, const struct walk_entry *entry)
+static bool is_passed_over(const struct file_collector *collector, const struct walk_entry *entry)
 {
     EACH(path, collector->workspace->passed_over) {
         const char *rest = text_after(*path, collector->place->inside);
@@ -215,7 +215,7 @@ static bool is_wanted(const struct job *job, const char *path)
     return false;
 }
 
-static void read_content(struct collector *collector, int found, struct produced_file *file)
+static void read_content(struct file_collector *collector, int found, struct produced_file *file)
 {
     AUTO_BUFFER struct buffer content = {0};
     if (file->size > collector->room) {
@@ -243,7 +243,7 @@ static bool is_placeholder(const struct walk_entry *entry)
 }
 
 /* The workload can close a folder to us. */
-static bool hides_produce(const struct collector *collector, const struct walk_entry *folder)
+static bool hides_produce(const struct file_collector *collector, const struct walk_entry *folder)
 {
     struct stat status;
     return faccessat(folder->dir, folder->name, R_OK | X_OK, AT_EACCESS) < 0 &&
@@ -253,7 +253,7 @@ static bool hides_produce(const struct collector *collector, const struct walk_e
 
 static enum walk_next collect_entry(void *owner, const struct walk_entry *entry)
 {
-    struct collector *collector = owner;
+    struct file_collector *collector = owner;
     struct produce *out = collector->out;
     if (entry->first && collector->workspace->job->workspaces.count)
         notice_move(collector, entry);
@@ -302,7 +302,7 @@ static int by_path(const void *left, const void *right)
 
 void workspace_collect(struct workspace *workspace, struct produce *out)
 {
-    struct collector collector = {workspace, .out = out, .room = workspace->job->keep_files};
+    struct file_collector collector = {workspace, .out = out, .room = workspace->job->keep_files};
     *out = (struct produce){0};
     /* The run is over, and its result must not be lost to a folder that cannot be read. */
     bool acting = rights_assume(workspace->process) == 0;

@@ -146,7 +146,7 @@ static int list(const struct config_file *file, runtime_list *out)
     return 0;
 }
 
-const struct engine containerd_engine = {
+const struct engine_setup containerd_engine = {
     .name = "containerd",
     .program = "containerd",
     .config = "/etc/containerd/config.toml",

@@ -88,7 +88,7 @@ static int list(const struct config_file *file, runtime_list *out)
     return 0;
 }
 
-const struct engine docker_engine = {
+const struct engine_setup docker_engine = {
     .name = "docker",
     .program = "dockerd",
     .config = "/etc/docker/daemon.json",

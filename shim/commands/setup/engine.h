@@ -14,7 +14,7 @@ struct config_file {
     const char *text; /* "" if there is no file */
 };
 
-struct engine {
+struct engine_setup {
     const char *name;
     const char *program; /* on PATH where the engine is installed */
     const char *config;
@@ -25,7 +25,7 @@ struct engine {
     int (*list)(const struct config_file *file, runtime_list *out);
 };
 
-extern const struct engine docker_engine, containerd_engine, podman_engine;
+extern const struct engine_setup docker_engine, containerd_engine, podman_engine;
 #define ALL_ENGINES &docker_engine, &containerd_engine, &podman_engine
 
 #define fail_still_default(name) \

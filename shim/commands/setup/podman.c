@@ -59,7 +59,7 @@ static int list(const struct config_file *file, runtime_list *out)
     return 0;
 }
 
-const struct engine podman_engine = {
+const struct engine_setup podman_engine = {
     .name = "podman",
     .program = "podman",
     .config = "/etc/containers/containers.conf",

@@ -14,7 +14,7 @@ enum {
 };
 
 /* One policy of the chain. `path` is NULL for a built-in. */
-struct source {
+struct policy_source {
     const char *name, *path;
 };
 
@@ -31,14 +31,15 @@ static bool is_absent(const char *path)
 }
 
 /* `child` is the file that extends `choice`. One named default.json can so extend the built-in. */
-static int find(const char *choice, const char *child, struct source *out)
+static int find(const char *choice, const char *child, struct policy_source *out)
 {
     if (names_a_file(choice)) {
-        *out = (struct source){choice, child ? path_from(path_parent(child), choice) : choice};
+        *out =
+            (struct policy_source){choice, child ? path_from(path_parent(child), choice) : choice};
         return 0;
     }
     const char *path = arena_format(POLICY_FOLDER "/policy.d/%s.json", choice);
-    *out = (struct source){choice, text_equal(path, child) || is_absent(path) ? NULL : path};
+    *out = (struct policy_source){choice, text_equal(path, child) || is_absent(path) ? NULL : path};
     if (text_equal(path, child) && !policy_builtin(choice))
         return fail("it extends itself");
     if (!out->path && !policy_builtin(choice))
@@ -57,7 +58,7 @@ static int check_lengths(const struct json *value)
     return 0;
 }
 
-static int read_source(const struct source *source, struct json **document)
+static int read_source(const struct policy_source *source, struct json **document)
 {
     if (!source->path) {
         const char *text = policy_builtin(source->name);
@@ -84,7 +85,7 @@ static int parent_of(const struct json *document, const char **parent)
     return 0;
 }
 
-static int apply_chain(const struct source *source, int depth, struct policy *policy)
+static int apply_chain(const struct policy_source *source, int depth, struct policy *policy)
 {
     const char *label = source->path ? source->path : source->name;
     if (depth == MAX_CHAIN)
@@ -95,7 +96,7 @@ static int apply_chain(const struct source *source, int depth, struct policy *po
         return -1;
 
     const char *parent;
-    struct source base;
+    struct policy_source base;
     if (parent_of(document, &parent) < 0)
         return fail_within("policy %s", label);
     if (parent && find(parent, source->path, &base) < 0)
@@ -111,7 +112,7 @@ int policy_load(const char *choice, struct policy *out)
 {
     if (!choice)
         choice = is_absent(POLICY_FOLDER "/policy.json") ? "default" : POLICY_FOLDER "/policy.json";
-    struct source source;
+    struct policy_source source;
     *out = policy_blank(choice);
     if (find(choice, NULL, &source) < 0 || apply_chain(&source, 0, out) < 0)
         return -1;

@@ -22,7 +22,7 @@ enum {
     LONGEST_PAUSE_MS = 80,
 };
 
-enum verdict {
+enum admission_verdict {
     BROKEN = -1, /* errno says why */
     ADMITTED,
     OVER_LIMIT, /* the recorded failure says which */
@@ -47,7 +47,7 @@ static uint64_t count_slots(int slots, off_t start, off_t end)
     return count;
 }
 
-static enum verdict take_slot(int dir, uint64_t most, struct admission *out)
+static enum admission_verdict take_slot(int dir, uint64_t most, struct admission *out)
 {
     struct stat status;
     int slots = out->fds[SLOT] = folder_open_file(dir, SLOTS_FILE, O_RDWR | O_CREAT, &status);
@@ -71,8 +71,8 @@ static enum verdict take_slot(int dir, uint64_t most, struct admission *out)
 }
 
 /* Refusals leave the session's name out: it is the caller's text, and engines act on phrases. */
-static enum verdict charge_session(int dir, const struct admission_settings *settings,
-                                   const char *session, struct admission *out)
+static enum admission_verdict charge_session(int dir, const struct admission_settings *settings,
+                                             const char *session, struct admission *out)
 {
     struct usage usage;
     int ledger = out->fds[LEDGER] = ledger_open(dir, session ? session : "");
@@ -100,11 +100,11 @@ static bool limits_sessions(const struct admission_settings *settings)
 }
 
 /* The session comes last, so that a refused start is never counted against it. */
-static enum verdict try_to_enter(int dir, const struct admission_settings *settings,
-                                 const char *session, struct admission *out)
+static enum admission_verdict try_to_enter(int dir, const struct admission_settings *settings,
+                                           const char *session, struct admission *out)
 {
     struct arena_mark mark = arena_mark();
-    enum verdict verdict = ADMITTED;
+    enum admission_verdict verdict = ADMITTED;
     if (settings->max_running != UNLIMITED)
         verdict = take_slot(dir, settings->max_running, out);
     if (verdict == ADMITTED && limits_sessions(settings))
@@ -139,7 +139,7 @@ int admission_enter(const struct admission_settings *settings, const char *audit
         return -1;
     uint64_t began = clock_monotonic_ms();
     for (uint64_t pause = FIRST_PAUSE_MS;; pause *= pause < LONGEST_PAUSE_MS ? 2 : 1) {
-        enum verdict verdict = try_to_enter(dir, settings, session, out);
+        enum admission_verdict verdict = try_to_enter(dir, settings, session, out);
         if (verdict != OVER_LIMIT)
             return verdict == BROKEN ? folder_fail(audit_dir, ADMISSION_FOLDER) : 0;
         uint64_t waited = clock_monotonic_ms() - began;

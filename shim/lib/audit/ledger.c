@@ -19,7 +19,7 @@ struct total {
     uint64_t day, ended_ms;
 };
 
-struct entry {
+struct ledger_entry {
     uint64_t started_ms;
     uint64_t alive_ms; /* when it was last seen running; 0 once it is part of the total */
 };
@@ -32,7 +32,7 @@ static uint64_t now_ms(void)
 /* Also where its lock is. */
 static off_t place_of(size_t entry)
 {
-    return (off_t)(sizeof(struct total) + entry * sizeof(struct entry));
+    return (off_t)(sizeof(struct total) + entry * sizeof(struct ledger_entry));
 }
 
 static int store(int ledger, const void *data, size_t size, off_t place)
@@ -57,7 +57,7 @@ static struct total total_for_today(int ledger, uint64_t now)
     return total;
 }
 
-static int settle(int ledger, size_t index, struct entry *entry, uint64_t end, uint64_t now)
+static int settle(int ledger, size_t index, struct ledger_entry *entry, uint64_t end, uint64_t now)
 {
     struct total total = total_for_today(ledger, now);
     total.ended_ms += part_of_today(entry->started_ms, end, now);
@@ -119,7 +119,7 @@ int ledger_open(int admission_dir, const char *session)
 }
 
 /* Notes that an open entry's run is alive, or charges it as crashed. */
-static int check_on(int ledger, size_t index, struct entry *entry, uint64_t now)
+static int check_on(int ledger, size_t index, struct ledger_entry *entry, uint64_t now)
 {
     if (now - entry->alive_ms < 1000) /* spares a burst of starts the same questions */
         return 0;
@@ -138,7 +138,7 @@ int ledger_read(int ledger, struct usage *out)
     size_t count = 0;
     *out = (struct usage){.free_entry = SIZE_MAX};
     for (; (size_t)place_of(count + 1) <= file.size; count++) {
-        struct entry entry;
+        struct ledger_entry entry;
         memcpy(&entry, file.data + place_of(count), sizeof entry);
         if (entry.alive_ms && check_on(ledger, count, &entry, now) < 0)
             return -1;
@@ -159,7 +159,7 @@ int ledger_read(int ledger, struct usage *out)
 int ledger_start(int ledger, size_t entry)
 {
     uint64_t now = now_ms();
-    struct entry started = {now, now};
+    struct ledger_entry started = {now, now};
     if (lock_try(ledger, place_of(entry), 1) < 0 ||
         store(ledger, &started, sizeof started, place_of(entry)) < 0)
         return -1;
@@ -169,7 +169,7 @@ int ledger_start(int ledger, size_t entry)
 
 void ledger_end(int ledger, size_t entry)
 {
-    struct entry ours;
+    struct ledger_entry ours;
     uint64_t now = now_ms();
     /* On any failure the run is later charged as crashed. */
     if (lock_guard(ledger) == 0 && lock_find(ledger, place_of(entry), 1) < 0 &&

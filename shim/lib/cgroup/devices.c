@@ -13,7 +13,7 @@ enum {
     ALL_ACCESS = BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE | BPF_DEVCG_ACC_MKNOD,
 };
 
-struct rule {
+struct access_rule {
     bool allow;
     int32_t type, major, minor; /* each may be ANY */
     int32_t access;
@@ -25,7 +25,7 @@ static bool read_number(struct maybe number, int32_t *out)
     return !number.set || (number.value >= ANY && number.value <= INT32_MAX);
 }
 
-static int read_rule(const struct device_rule *given, struct rule *rule)
+static int read_rule(const struct device_rule *given, struct access_rule *rule)
 {
     const char *type = given->type && *given->type ? given->type : "a";
     const char *access = given->access && *given->access ? given->access : "rwm";
@@ -45,7 +45,7 @@ static int read_rule(const struct device_rule *given, struct rule *rule)
     return 0;
 }
 
-static bool covers_everything(const struct rule *rule)
+static bool covers_everything(const struct access_rule *rule)
 {
     return rule->type == ANY && rule->major == ANY && rule->minor == ANY &&
            rule->access == ALL_ACCESS;
@@ -56,7 +56,7 @@ static const char *v1_number(int32_t number)
     return number == ANY ? "*" : arena_format("%" PRId32, number);
 }
 
-static int write_v1_line(int list, char type, const struct rule *rule)
+static int write_v1_line(int list, char type, const struct access_rule *rule)
 {
     const char *line = arena_format(
         "%c %s:%s %s%s%s", type, v1_number(rule->major), v1_number(rule->minor),
@@ -67,7 +67,7 @@ static int write_v1_line(int list, char type, const struct rule *rule)
     return 0;
 }
 
-static int write_v1_rule(int list, const struct rule *rule)
+static int write_v1_rule(int list, const struct access_rule *rule)
 {
     /* The kernel reads "a" as everything, whatever follows it. */
     if (covers_everything(rule))
@@ -86,7 +86,7 @@ static int restrict_v1(const char *folder, device_rules rules)
     if (allowed < 0 || denied < 0)
         return fail_errno("restrict devices in %s", folder);
     EACH(given, rules) {
-        struct rule rule;
+        struct access_rule rule;
         if (read_rule(given, &rule) < 0 || write_v1_rule(rule.allow ? allowed : denied, &rule) < 0)
             return -1;
     }
@@ -128,7 +128,7 @@ static void emit_match(device_program *program, int16_t field, int32_t mask, int
     emit(program, BPF_JMP | BPF_JNE, SCRATCH, wanted);
 }
 
-static void emit_rule(device_program *program, const struct rule *rule)
+static void emit_rule(device_program *program, const struct access_rule *rule)
 {
     size_t start = program->count;
     emit_match(program, offsetof(struct bpf_cgroup_dev_ctx, access_type), 0xffff, rule->type);
@@ -157,7 +157,7 @@ int devices_compile(device_rules rules, device_program *out)
     emit_load(out, UNDECIDED, offsetof(struct bpf_cgroup_dev_ctx, access_type));
     emit(out, BPF_ALU | BPF_RSH, UNDECIDED, 16);
     for (size_t i = rules.count; i-- > 0;) {
-        struct rule rule;
+        struct access_rule rule;
         if (read_rule(&rules.items[i], &rule) < 0)
             return -1;
         if (covers_everything(&rule)) {

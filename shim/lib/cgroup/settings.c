@@ -12,7 +12,7 @@ enum {
     MAX_DISK_WEIGHT = 1000,
 };
 
-struct key_table {
+struct setting_table {
     settings *list;
     bool fresh;
     const char *unlimited; /* as this version spells it */
@@ -24,7 +24,7 @@ const char *setting_controller(const struct setting *setting)
 }
 
 /* Returns the new entry, or a spare one if `value` is NULL. */
-static struct setting *add(struct key_table *table, const char *file, const char *value)
+static struct setting *add(struct setting_table *table, const char *file, const char *value)
 {
     struct setting *setting = value ? LIST_ADD(table->list) : NEW(struct setting);
     *setting = (struct setting){.file = file, .value = value};
@@ -47,12 +47,12 @@ static const char *if_given(const char *text)
     return text && *text ? text : NULL;
 }
 
-static const char *if_changed(const struct key_table *table, uint64_t number, uint64_t initial)
+static const char *if_changed(const struct setting_table *table, uint64_t number, uint64_t initial)
 {
     return table->fresh && number == initial ? NULL : if_set(number);
 }
 
-static const char *limit(const struct key_table *table, int64_t number)
+static const char *limit(const struct setting_table *table, int64_t number)
 {
     if (number < 0)
         return table->fresh ? NULL : table->unlimited;
@@ -87,7 +87,7 @@ static int check_common(const struct resources *limits)
     return 0;
 }
 
-static void add_common(struct key_table *table, const struct resources *limits)
+static void add_common(struct setting_table *table, const struct resources *limits)
 {
     add(table, "pids.max", limits->pids < 0 && !table->fresh ? "max" : limit(table, limits->pids));
     add(table, "cpuset.cpus", if_given(limits->cpu.cpus));
@@ -96,7 +96,7 @@ static void add_common(struct key_table *table, const struct resources *limits)
     add(table, "cpu.idle", if_set((uint64_t)limits->cpu.idle));
 }
 
-static void add_hugepages(struct key_table *table, named_amounts hugepages, const char *suffix)
+static void add_hugepages(struct setting_table *table, named_amounts hugepages, const char *suffix)
 {
     EACH(pages, hugepages) {
         const char *amount = decimal(pages->amount);
@@ -106,7 +106,7 @@ static void add_hugepages(struct key_table *table, named_amounts hugepages, cons
     }
 }
 
-static void add_with_other(struct key_table *table, const char *file, const char *value,
+static void add_with_other(struct setting_table *table, const char *file, const char *value,
                            const char *other_file, const char *other_value)
 {
     struct setting *setting = add(table, file, value);
@@ -114,7 +114,7 @@ static void add_with_other(struct key_table *table, const char *file, const char
     setting->other_value = other_value;
 }
 
-static void add_v1_memory(struct key_table *table, const struct memory_resources *memory)
+static void add_v1_memory(struct setting_table *table, const struct memory_resources *memory)
 {
     static const char swap_file[] = "memory.memsw.limit_in_bytes";
     int64_t swap = swap_limit(memory);
@@ -133,7 +133,7 @@ static void add_v1_memory(struct key_table *table, const struct memory_resources
     add(table, "memory.oom_control", memory->disable_oom_killer ? "1" : NULL);
 }
 
-static void add_v1_cpu(struct key_table *table, const struct cpu_resources *cpu)
+static void add_v1_cpu(struct setting_table *table, const struct cpu_resources *cpu)
 {
     add(table, "cpu.shares", if_changed(table, cpu->shares, DEFAULT_SHARES));
     add(table, "cpu.cfs_period_us", if_changed(table, cpu->period, DEFAULT_CPU_PERIOD_US));
@@ -144,13 +144,13 @@ static void add_v1_cpu(struct key_table *table, const struct cpu_resources *cpu)
         cpu->realtime_runtime < 0 ? "-1" : if_set((uint64_t)cpu->realtime_runtime));
 }
 
-static void add_v1_rates(struct key_table *table, const char *file, disk_settings rates)
+static void add_v1_rates(struct setting_table *table, const char *file, disk_settings rates)
 {
     EACH(disk, rates)
         add(table, file, for_disk(disk, decimal(disk->rate)));
 }
 
-static void add_v1_disk(struct key_table *table, const struct disk_resources *disks)
+static void add_v1_disk(struct setting_table *table, const struct disk_resources *disks)
 {
     const char *weight = if_set(disks->weight);
     add_with_other(table, "blkio.weight", weight, "blkio.bfq.weight", weight);
@@ -168,7 +168,7 @@ static void add_v1_disk(struct key_table *table, const struct disk_resources *di
 
 int settings_for_v1(const struct resources *limits, bool fresh, settings *out)
 {
-    struct key_table table = {out, fresh, "-1"};
+    struct setting_table table = {out, fresh, "-1"};
     if (check_common(limits) < 0)
         return -1;
     if (limits->unified.count)
@@ -186,7 +186,7 @@ int settings_for_v1(const struct resources *limits, bool fresh, settings *out)
     return 0;
 }
 
-static int add_v2_memory(struct key_table *table, const struct memory_resources *memory)
+static int add_v2_memory(struct setting_table *table, const struct memory_resources *memory)
 {
     int64_t swap = swap_limit(memory);
     if (swap > 0 && !memory->limit)
@@ -245,7 +245,7 @@ static uint64_t weight_from_shares(uint64_t shares)
     return (uint64_t)(weight - 1e-9) + 1;
 }
 
-static void add_v2_cpu(struct key_table *table, const struct cpu_resources *cpu)
+static void add_v2_cpu(struct setting_table *table, const struct cpu_resources *cpu)
 {
     if (if_changed(table, cpu->shares, DEFAULT_SHARES))
         add(table, "cpu.weight", decimal(weight_from_shares(cpu->shares)));
@@ -263,14 +263,14 @@ static const char *widen_disk_weight(uint64_t weight)
     return decimal(1 + above * (MAX_WEIGHT - 1) / (MAX_DISK_WEIGHT - MIN_DISK_WEIGHT));
 }
 
-static void add_v2_rates(struct key_table *table, const char *key, disk_settings rates)
+static void add_v2_rates(struct setting_table *table, const char *key, disk_settings rates)
 {
     EACH(disk, rates)
         add(table, "io.max",
             for_disk(disk, arena_format("%s=%s", key, disk->rate ? decimal(disk->rate) : "max")));
 }
 
-static void add_v2_disk(struct key_table *table, const struct disk_resources *disks)
+static void add_v2_disk(struct setting_table *table, const struct disk_resources *disks)
 {
     if (disks->weight)
         add_with_other(table, "io.bfq.weight", decimal(disks->weight), "io.weight",
@@ -295,7 +295,7 @@ static bool is_unified_key(const char *key)
            !text_after(key, "cpuset.cpus.");
 }
 
-static int add_unified(struct key_table *table, pairs unified)
+static int add_unified(struct setting_table *table, pairs unified)
 {
     EACH(pair, unified) {
         if (!is_unified_key(pair->key))
@@ -312,7 +312,7 @@ static int add_unified(struct key_table *table, pairs unified)
  * None of them confines anything there, so they are passed over, as runc does. */
 int settings_for_v2(const struct resources *limits, bool fresh, settings *out)
 {
-    struct key_table table = {out, fresh, "max"};
+    struct setting_table table = {out, fresh, "max"};
     if (check_common(limits) < 0 || add_v2_memory(&table, &limits->memory) < 0)
         return -1;
     add_v2_cpu(&table, &limits->cpu);

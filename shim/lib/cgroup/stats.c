@@ -71,17 +71,17 @@ static void write_cpu(struct json_writer *writer, const struct cgroups *cgroups)
     json_close_object(writer);
 }
 
-struct meter {
+struct memory_figures {
     uint64_t limit, usage, peak, failures;
 };
 
-static struct meter read_meter(const char *folder, bool v2, const char *prefix)
+static struct memory_figures read_figures(const char *folder, bool v2, const char *prefix)
 {
     static const char *const v1_files[] = {"limit_in_bytes", "usage_in_bytes", "max_usage_in_bytes",
                                            "failcnt"};
     static const char *const v2_files[] = {"max", "current", "peak", "events"};
     const char *const *files = v2 ? v2_files : v1_files;
-    return (struct meter){
+    return (struct memory_figures){
         folder_number(folder, arena_format("%s.%s", prefix, files[0]), NULL),
         folder_number(folder, arena_format("%s.%s", prefix, files[1]), NULL),
         folder_number(folder, arena_format("%s.%s", prefix, files[2]), NULL),
@@ -89,13 +89,14 @@ static struct meter read_meter(const char *folder, bool v2, const char *prefix)
     };
 }
 
-static void write_meter(struct json_writer *writer, const char *key, struct meter meter)
+static void write_figures(struct json_writer *writer, const char *key,
+                          struct memory_figures figures)
 {
     json_open_object(writer, key);
-    json_put_number(writer, "limit", meter.limit);
-    json_put_number(writer, "usage", meter.usage);
-    json_put_number(writer, "max", meter.peak);
-    json_put_number(writer, "failcnt", meter.failures);
+    json_put_number(writer, "limit", figures.limit);
+    json_put_number(writer, "usage", figures.usage);
+    json_put_number(writer, "max", figures.peak);
+    json_put_number(writer, "failcnt", figures.failures);
     json_close_object(writer);
 }
 
@@ -103,8 +104,8 @@ static void write_memory(struct json_writer *writer, const struct cgroups *cgrou
 {
     bool v2 = folders_are_v2(cgroups);
     const char *folder = folder_of(cgroups, "memory");
-    struct meter memory = read_meter(folder, v2, "memory");
-    struct meter swap = read_meter(folder, v2, v2 ? "memory.swap" : "memory.memsw");
+    struct memory_figures memory = read_figures(folder, v2, "memory");
+    struct memory_figures swap = read_figures(folder, v2, v2 ? "memory.swap" : "memory.memsw");
     /* "swap" is memory plus swap, and the sum of two peaks is no peak. */
     if (v2) {
         swap.usage += memory.usage;
@@ -114,10 +115,10 @@ static void write_memory(struct json_writer *writer, const struct cgroups *cgrou
     }
     json_open_object(writer, "memory");
     json_put_number(writer, "cache", folder_number(folder, "memory.stat", v2 ? "file" : "cache"));
-    write_meter(writer, "usage", memory);
-    write_meter(writer, "swap", swap);
-    write_meter(writer, "kernel", read_meter(folder, v2, "memory.kmem"));
-    write_meter(writer, "kernelTCP", read_meter(folder, v2, "memory.kmem.tcp"));
+    write_figures(writer, "usage", memory);
+    write_figures(writer, "swap", swap);
+    write_figures(writer, "kernel", read_figures(folder, v2, "memory.kmem"));
+    write_figures(writer, "kernelTCP", read_figures(folder, v2, "memory.kmem.tcp"));
     json_open_object(writer, "raw");
     rows raw = read_rows(folder, "memory.stat");
     EACH(row, raw)

@@ -67,7 +67,7 @@ static const struct interpreter *interpreter_named(const char *program)
     return NULL;
 }
 
-struct reader {
+struct argument_reader {
     const struct interpreter *interpreter;
     strings args;
     struct invocation *out;
@@ -76,21 +76,21 @@ struct reader {
     bool maybe_value; /* the last option is unknown, and may take the next argument */
 };
 
-static void add_piece(struct reader *reader, const char *text)
+static void add_piece(struct argument_reader *reader, const char *text)
 {
     *LIST_ADD(&reader->out->pieces) =
         (struct code_place){CODE_INLINE, reader->out->next - 1, text, false};
     reader->operand_is_code = false;
 }
 
-static const char *take_value(struct reader *reader, const char *attached)
+static const char *take_value(struct argument_reader *reader, const char *attached)
 {
     if (*attached || reader->out->next == reader->args.count)
         return attached;
     return reader->args.items[reader->out->next++];
 }
 
-static void read_long_option(struct reader *reader, const char *name)
+static void read_long_option(struct argument_reader *reader, const char *name)
 {
     size_t size = strcspn(name, "=");
     if (listed(reader->interpreter->long_code, name, size)) {
@@ -106,7 +106,7 @@ static void read_long_option(struct reader *reader, const char *name)
     }
 }
 
-static void read_letters(struct reader *reader, const char *at)
+static void read_letters(struct argument_reader *reader, const char *at)
 {
     const struct interpreter *interpreter = reader->interpreter;
     for (; *at && !reader->no_code; at++) {
@@ -135,7 +135,7 @@ static void read_letters(struct reader *reader, const char *at)
 }
 
 /* Returns whether options may follow. */
-static bool read_operand(struct reader *reader, const char *arg, bool maybe_value)
+static bool read_operand(struct argument_reader *reader, const char *arg, bool maybe_value)
 {
     struct invocation *out = reader->out;
     if (reader->operand_is_code)
@@ -148,7 +148,7 @@ static bool read_operand(struct reader *reader, const char *arg, bool maybe_valu
            (out->pieces.count && out->pieces.items[out->pieces.count - 1].text == arg);
 }
 
-static void read_arguments(struct reader *reader)
+static void read_arguments(struct argument_reader *reader)
 {
     struct invocation *out = reader->out;
     const struct interpreter *interpreter = reader->interpreter;
@@ -173,7 +173,7 @@ static void read_arguments(struct reader *reader)
 
 bool interpreter_read(strings args, size_t first, struct invocation *out)
 {
-    struct reader reader = {interpreter_named(args.items[first]), args, .out = out};
+    struct argument_reader reader = {interpreter_named(args.items[first]), args, .out = out};
     if (!reader.interpreter)
         return false;
     *out = (struct invocation){.next = first + 1};

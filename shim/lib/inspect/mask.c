@@ -37,7 +37,7 @@ static const struct pattern *compile_mask(const struct mask *mask)
     const struct pattern *pattern = pattern_compile(mask->pattern, true);
     strings words = mask->keywords;
     EACH(word, words) {
-        struct search search = {
+        struct pattern_search search = {
             .text = *word, .size = strcspn(*word, "#"), .more_follows = true, .steps = MAX_STEPS};
         if (pattern && search.size && pattern_search(pattern, &search) == PATTERN_ABSENT) {
             error_set(0, "no match can start with the keyword \"%s\"", *word);
@@ -155,13 +155,14 @@ static void hide(struct masker *masker, size_t index, size_t size)
         masker->done = masker->at + size;
 }
 
-static struct search search_here(const struct masker *masker, const struct mask_state *state)
+static struct pattern_search search_here(const struct masker *masker,
+                                         const struct mask_state *state)
 {
     size_t before = masker->at - masker->base;
     size_t after = masker->text.size - before;
     size_t context = before < PATTERN_CONTEXT ? before : PATTERN_CONTEXT;
     uint64_t earned = (masker->at - state->paid_at) * PATTERN_STEPS_PER_BYTE;
-    return (struct search){
+    return (struct pattern_search){
         .text = text_at(masker, masker->at - context),
         .size = context + (after < PATTERN_WINDOW ? after : PATTERN_WINDOW),
         .from = context,
@@ -176,7 +177,7 @@ static void try_mask(void *context, size_t index, bool whole)
     struct mask_state *state = &masker->states[index];
     if (masker->undecided || masker->at < state->next || !pattern_of(masker, index))
         return;
-    struct search search = search_here(masker, state);
+    struct pattern_search search = search_here(masker, state);
     enum pattern_result result = pattern_search(state->pattern, &search);
     if (!whole || (result == PATTERN_UNDECIDED && search.size - search.from < PATTERN_WINDOW)) {
         masker->undecided = result != PATTERN_ABSENT;

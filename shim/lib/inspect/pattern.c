@@ -115,7 +115,7 @@ bool pattern_may_start_with(const struct pattern *pattern, uint8_t byte)
     return !bitmap || bitmap[byte / 8] >> byte % 8 & 1;
 }
 
-enum pattern_result pattern_search(const struct pattern *pattern, struct search *search)
+enum pattern_result pattern_search(const struct pattern *pattern, struct pattern_search *search)
 {
     engine.steps = search->steps;
     engine.position = search->from;

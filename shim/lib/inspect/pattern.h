@@ -16,7 +16,7 @@ struct pattern;
 const struct pattern *pattern_compile(const char *text, bool anchored);
 bool pattern_may_start_with(const struct pattern *pattern, uint8_t byte);
 
-struct search {
+struct pattern_search {
     const char *text;
     size_t size, from;
     bool more_follows;
@@ -30,4 +30,4 @@ enum pattern_result {
     PATTERN_UNDECIDED, /* it depends on the text that follows */
     PATTERN_DEFEATED,  /* out of steps or memory */
 };
-enum pattern_result pattern_search(const struct pattern *pattern, struct search *search);
+enum pattern_result pattern_search(const struct pattern *pattern, struct pattern_search *search);

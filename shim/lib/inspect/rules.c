@@ -80,7 +80,7 @@ struct scanner {
     struct buffer always; /* size_t: the rules with no keyword */
     struct buffer line;   /* the unfinished line, or the current window of it */
     size_t context;       /* how much of that is only there to look behind at */
-    struct search window;
+    struct pattern_search window;
     uint64_t window_number;
     bool failed;
     struct rule_state {
@@ -119,7 +119,7 @@ static void try_rule(void *context, size_t index, bool whole)
         scanner->failed = true;
         return;
     }
-    struct search search = scanner->window;
+    struct pattern_search search = scanner->window;
     enum pattern_result result = pattern_search(state->pattern, &search);
     /* The next window decides what began in the overlap. Anything longer has defeated us. */
     if (result == PATTERN_ABSENT ||
@@ -134,11 +134,11 @@ static void search_window(struct scanner *scanner, const char *text, size_t size
     if (!more_follows && size > scanner->context && text[size - 1] == '\r')
         size--;
     scanner->window_number++;
-    scanner->window = (struct search){.text = text,
-                                      .size = size,
-                                      .from = scanner->context,
-                                      .more_follows = more_follows,
-                                      .steps = FREE_STEPS + size * PATTERN_STEPS_PER_BYTE};
+    scanner->window = (struct pattern_search){.text = text,
+                                              .size = size,
+                                              .from = scanner->context,
+                                              .more_follows = more_follows,
+                                              .steps = FREE_STEPS + size * PATTERN_STEPS_PER_BYTE};
     const size_t *always = (const size_t *)scanner->always.data;
     for (size_t i = 0; i < scanner->always.size / sizeof *always; i++)
         try_rule(scanner, always[i], true);
