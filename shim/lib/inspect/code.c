@@ -13,14 +13,6 @@ enum {
     MAX_WORD = 64,
 };
 
-/* NULL if the masks could not be applied. */
-static const char *apply_masks(struct masker *masker, const char *text)
-{
-    AUTO_BUFFER struct buffer out = {0};
-    return masker_apply(masker, text, strlen(text), &out) < 0 ? NULL
-                                                              : arena_copy(out.data, out.size);
-}
-
 static const char *hashed(const char *data, size_t size)
 {
     return arena_format("sha256:%s:%zu", digest_of(data, size).hex, size);
@@ -38,11 +30,11 @@ static const char *without_code(const char *arg, const char *code)
     return replace_from(arg, code, hashed(code, strlen(code)));
 }
 
-static const char *without_secrets(struct masker *masker, strings args, size_t index)
+static const char *without_secrets(mask_list masks, strings args, size_t index)
 {
     const char *arg = args.items[index];
     const char *text =
-        strlen(arg) > MAX_LOGGED_ARG ? NULL : apply_masks(masker, secrets_hide(args, index));
+        strlen(arg) > MAX_LOGGED_ARG ? NULL : masks_apply(masks, secrets_hide(args, index));
     return text ? text : hashed(arg, strlen(arg));
 }
 
@@ -86,7 +78,6 @@ strings args_for_log(strings args, mask_list masks)
 {
     strings logged = {0};
     const char **code = find_all_code(args);
-    struct masker *masker = masker_new(masks);
     size_t i = 0;
     for (size_t bytes = 0; i < args.count && i < MAX_LOGGED_ARGS && bytes < MAX_LOGGED_BYTES; i++) {
         const char *arg = args.items[i];
@@ -95,11 +86,10 @@ strings args_for_log(strings args, mask_list masks)
         /* A whole command given by mistake as the program's name. */
         if (i == 0 && strchr(arg, ' ') && strpbrk(arg, ";('\"\n"))
             start = strchr(arg, ' ') + 1;
-        strings_add(&logged, start ? without_code(arg, start) : without_secrets(masker, args, i));
+        strings_add(&logged, start ? without_code(arg, start) : without_secrets(masks, args, i));
         bytes += strlen(logged.items[i]);
     }
     AUTO_BUFFER struct buffer rest = {0};
-    (void)masker_end(masker, &rest);
     for (size_t left = i; left < args.count; left++)
         buffer_add(&rest, args.items[left], strlen(args.items[left]) + 1);
     if (rest.size)
@@ -111,10 +101,7 @@ strings args_for_log(strings args, mask_list masks)
 /* Word by word, so that a secret takes none of the explanation with it. */
 const char *message_for_log(const char *message, mask_list masks)
 {
-    AUTO_BUFFER struct buffer rest = {0};
-    struct masker *masker = masker_new(masks);
-    const char *masked = apply_masks(masker, message);
-    (void)masker_end(masker, &rest);
+    const char *masked = masks_apply(masks, message);
     if (!masked)
         return hashed(message, strlen(message));
     strings words = strings_split(masked, " ");
@@ -128,10 +115,5 @@ bool env_is_credential(const char *entry, mask_list masks)
     const char *value = strchr(entry, '=');
     if (!value || !*++value)
         return false;
-    if (secrets_in_variable(entry))
-        return true;
-    AUTO_BUFFER struct buffer out = {0};
-    struct masker *masker = masker_new(masks);
-    (void)masker_apply(masker, value, strlen(value), &out);
-    return masker_end(masker, &out) < 0 || !text_equal(out.data, value);
+    return secrets_in_variable(entry) || !text_equal(masks_apply(masks, value), value);
 }

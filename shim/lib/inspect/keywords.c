@@ -3,142 +3,83 @@
 #include <ctype.h>
 #include <string.h>
 
-enum {
-    HEAD = 4, /* the bytes that are tested at every place in the text */
-    MAX_SIEVED = 64,
-    HASH_BITS = 16,
+struct keyword {
+    size_t owner, size;
+    char text[KEYWORD_MAX];
 };
-
-/* A trie. Nodes are numbered from 1, so that 0 is "none". */
-struct node {
-    uint32_t child, sibling;
-    uint32_t owners; /* a chain of nodes that hold only `value` and `sibling` */
-    uint32_t value;  /* a byte in lower case, or an owner */
-};
-
-static struct node *node_at(const struct keywords *set, uint32_t number)
-{
-    return (struct node *)set->nodes.data + number - 1;
-}
-
-static uint32_t node_new(struct keywords *set, uint32_t value, uint32_t sibling)
-{
-    struct node node = {.value = value, .sibling = sibling};
-    buffer_add(&set->nodes, &node, sizeof node);
-    return (uint32_t)(set->nodes.size / sizeof node);
-}
 
 static uint8_t fold(char byte)
 {
     return (uint8_t)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
 }
 
-static uint32_t child_for(struct keywords *set, uint32_t parent, uint8_t byte)
-{
-    uint32_t first = node_at(set, parent)->child;
-    for (uint32_t child = first; child; child = node_at(set, child)->sibling)
-        if (node_at(set, child)->value == byte)
-            return child;
-    uint32_t child = node_new(set, byte, first);
-    node_at(set, parent)->child = child;
-    return child;
-}
-
-static void sieve_add(struct keywords *set, const char *word, size_t size)
-{
-    /* Short keywords sift poorly, so they get groups of their own. */
-    uint32_t group = 1U << (size < HEAD ? 28 + size : fold(word[0]) % 29U);
-    for (size_t i = 0; i < size && i < KEYWORD_SIEVE_DEPTH; i++) {
-        set->sieve[i][fold(word[i])] |= group;
-        set->sieve[i][toupper((uint8_t)word[i])] |= group;
-        for (int digit = '0'; word[i] == '#' && digit <= '9'; digit++)
-            set->sieve[i][digit] |= group;
-    }
-    for (size_t i = size; i < KEYWORD_SIEVE_DEPTH; i++)
-        set->ended[i] |= group;
-    set->sieved++;
-}
-
-static uint32_t hash_head(const char *text)
-{
-    uint32_t head;
-    memcpy(&head, text, HEAD);
-    return (head | 0x20202020U) * 0x9e3779b1U >> (32 - HASH_BITS); /* in lower case */
-}
-
-static void hashes_add(struct keywords *set, const char *word)
-{
-    if (!set->hashes.data)
-        memset(buffer_reserve(&set->hashes, 1 << HASH_BITS), 0, 1 << HASH_BITS);
-    set->hashes.data[hash_head(word)] = 1;
-}
-
 void keywords_add(struct keywords *set, const char *word, size_t size, size_t owner)
 {
-    if (set->sieved < MAX_SIEVED || size < HEAD || memchr(word, '#', HEAD))
-        sieve_add(set, word, size);
-    else
-        hashes_add(set, word);
-
-    uint8_t first = fold(word[0]);
-    if (!set->roots[first])
-        set->roots[first] = node_new(set, first, 0);
-    uint32_t last = set->roots[first];
-    for (size_t i = 1; i < size; i++)
-        last = child_for(set, last, fold(word[i]));
-    uint32_t owners = node_new(set, (uint32_t)owner, node_at(set, last)->owners);
-    node_at(set, last)->owners = owners;
+    struct keyword keyword = {.owner = owner, .size = size};
+    /* A keyword that ends early lets much through the sieve, so it is kept from longer ones. */
+    size_t group = fold(word[0]) % (KEYWORD_GROUPS / 2U) * 2 + (size < KEYWORD_SIEVE_DEPTH);
+    uint64_t bit = 1ULL << group;
+    memcpy(keyword.text, word, size);
+    buffer_add(&set->groups[group], &keyword, sizeof keyword);
+    for (size_t i = 0; i < size && i < KEYWORD_SIEVE_DEPTH; i++) {
+        set->sieve[i][fold(word[i])] |= bit;
+        set->sieve[i][toupper((uint8_t)word[i])] |= bit;
+        for (int digit = '0'; word[i] == '#' && digit <= '9'; digit++)
+            set->sieve[i][digit] |= bit;
+    }
+    for (size_t i = size; i < KEYWORD_SIEVE_DEPTH; i++)
+        set->ended[i] |= bit;
 }
 
 void keywords_free(struct keywords *set)
 {
-    buffer_free(&set->hashes);
-    buffer_free(&set->nodes);
+    for (size_t group = 0; group < KEYWORD_GROUPS; group++)
+        buffer_free(&set->groups[group]);
 }
 
-static uint32_t sift(const struct keywords *set, const char *at, size_t position)
+static uint64_t sift(const struct keywords *set, const char *at, size_t position)
 {
     return set->sieve[position][(uint8_t)at[position]] | set->ended[position];
 }
 
+static uint64_t groups_at(const struct keywords *set, const char *at, const char *end)
+{
+    uint64_t groups = UINT64_MAX;
+    for (size_t i = 0; i < KEYWORD_SIEVE_DEPTH && at + i < end; i++)
+        groups &= sift(set, at, i);
+    return groups;
+}
+
 const char *keywords_skip(const struct keywords *set, const char *at, const char *end)
 {
-    for (const char *hashes = set->hashes.data; end - at >= KEYWORD_SIEVE_DEPTH; at++) {
-        uint32_t groups = sift(set, at, 0) & sift(set, at, 1) & sift(set, at, 2) & sift(set, at, 3);
-        if (groups &&
-            groups & sift(set, at, 4) & sift(set, at, 5) & sift(set, at, 6) & sift(set, at, 7))
-            return at;
-        if (hashes && hashes[hash_head(at)])
-            return at;
-    }
-    while (at < end && !set->roots[fold(*at)] && !sift(set, at, 0))
-        at++;
+    /* Nearly every place fails on its first four bytes, so those are tested without a loop. */
+    for (; at < end; at++)
+        if ((end - at < 4 ||
+             sift(set, at, 0) & sift(set, at, 1) & sift(set, at, 2) & sift(set, at, 3)) &&
+            groups_at(set, at, end))
+            break;
     return at;
 }
 
-/* `at` follows the bytes that led to the node. Recursion is no deeper than KEYWORD_MAX. */
-static void descend(const struct keywords *set, uint32_t number, const char *at, const char *end,
-                    bool whole, const struct keyword_visitor *visitor)
+static bool fits(char wanted, char byte)
 {
-    const struct node *node = node_at(set, number);
-    for (uint32_t owner = node->owners; owner; owner = node_at(set, owner)->sibling)
-        visitor->found(visitor->context, node_at(set, owner)->value, whole);
-    for (uint32_t child = node->child; child; child = node_at(set, child)->sibling) {
-        uint32_t wanted = node_at(set, child)->value;
-        if (at == end && visitor->wants_cut)
-            descend(set, child, at, end, false, visitor);
-        else if (at < end && (wanted == fold(*at) || (wanted == '#' && isdigit((uint8_t)*at))))
-            descend(set, child, at + 1, end, true, visitor);
-    }
+    return fold(wanted) == fold(byte) || (wanted == '#' && isdigit((uint8_t)byte));
 }
 
 void keywords_visit(const struct keywords *set, const char *at, const char *end,
-                    const struct keyword_visitor *visitor)
+                    void (*found)(void *context, size_t owner, bool whole), void *context)
 {
-    if (set->roots[fold(*at)])
-        descend(set, set->roots[fold(*at)], at + 1, end, true, visitor);
-    if (set->roots['#'] && isdigit((uint8_t)*at))
-        descend(set, set->roots['#'], at + 1, end, true, visitor);
+    for (uint64_t groups = groups_at(set, at, end); groups; groups &= groups - 1) {
+        const struct buffer *group = &set->groups[__builtin_ctzll(groups)];
+        const struct keyword *word = (const struct keyword *)group->data;
+        for (size_t left = group->size / sizeof *word; left--; word++) {
+            size_t same = 0;
+            while (same < word->size && at + same < end && fits(word->text[same], at[same]))
+                same++;
+            if (same == word->size || at + same == end)
+                found(context, word->owner, same == word->size);
+        }
+    }
 }
 
 int keywords_read(const struct json *value, void *out)
@@ -151,11 +92,6 @@ int keywords_read(const struct json *value, void *out)
             return json_fail(word, "a keyword is 1 to %d bytes on one line", KEYWORD_MAX);
     return 0;
 }
-
-struct literal {
-    char text[KEYWORD_MAX];
-    size_t size;
-};
 
 /* The closing bracket of the class that opens at `at`, or NULL if in doubt. */
 static const char *class_end(const char *at)
@@ -187,10 +123,10 @@ static const char *item_end(const char *at)
 }
 
 /* The longest run of plain characters outside groups, or with `leading` the first. May be empty. */
-static struct literal required_literal(const char *at, bool leading)
+static struct keyword required_literal(const char *at, bool leading)
 {
-    struct literal best = {0};
-    struct literal run = {0};
+    struct keyword best = {0};
+    struct keyword run = {0};
     bool settled = false;
     for (const char *rest; (rest = text_after(at, "(?i)")) || (rest = text_after(at, "\\b")) ||
                            (rest = text_after(at, "^"));)
@@ -213,7 +149,7 @@ static struct literal required_literal(const char *at, bool leading)
             return best;
         depth += (*at == '(') - (*at == ')');
         if ((*at == '|' && !depth) || !(at = item_end(at)))
-            return (struct literal){0};
+            return (struct keyword){0};
     }
 }
 
@@ -224,7 +160,7 @@ bool keywords_add_for(struct keywords *set, strings words, const char *pattern, 
         keywords_add(set, *word, strlen(*word), owner);
     if (words.count)
         return true;
-    struct literal literal = required_literal(pattern, leading);
+    struct keyword literal = required_literal(pattern, leading);
     if (literal.size)
         keywords_add(set, literal.text, literal.size, owner);
     return literal.size;

@@ -1,6 +1,6 @@
 /*
- * Finds any number of keywords in one pass. Case is ignored, and # stands for any digit too.
- * This spares most runs from loading the regular expression library at all.
+ * Finds the places where a pattern is worth trying. Case is ignored, and # stands for any digit
+ * too. This spares most runs from compiling any pattern, and most text from being searched by each.
  */
 #pragma once
 
@@ -8,19 +8,16 @@
 
 enum {
     KEYWORD_MAX = 64,
+    KEYWORD_GROUPS = 64, /* one bit each */
     KEYWORD_SIEVE_DEPTH = 8,
 };
 
 /* All zeros is an empty set. */
 struct keywords {
     /* For each leading position and byte, the groups of keywords that may have it there. */
-    uint32_t sieve[KEYWORD_SIEVE_DEPTH][256];
-    uint32_t ended[KEYWORD_SIEVE_DEPTH]; /* the groups with a keyword that is over by then */
-    size_t sieved;
-    /* Many keywords would clog the sieve, so the rest go by a hash of their first four bytes. */
-    struct buffer hashes;
-    uint32_t roots[256];
-    struct buffer nodes;
+    uint64_t sieve[KEYWORD_SIEVE_DEPTH][256];
+    uint64_t ended[KEYWORD_SIEVE_DEPTH]; /* the groups with a keyword that is over by then */
+    struct buffer groups[KEYWORD_GROUPS];
 };
 
 json_reader keywords_read; /* replaces a list of strings */
@@ -36,13 +33,6 @@ void keywords_free(struct keywords *set);
 
 /* The first place from `at` where a keyword may start, or `end`. */
 const char *keywords_skip(const struct keywords *set, const char *at, const char *end);
-
-struct keyword_visitor {
-    /* `whole` is false for a keyword that the end of the text cuts short. */
-    void (*found)(void *context, size_t owner, bool whole);
-    void *context;
-    bool wants_cut;
-};
-/* Visits the keywords that start at `at`, which is before `end`. */
+/* Calls `found` for each keyword that starts at `at`. `whole` is false if `end` cuts it short. */
 void keywords_visit(const struct keywords *set, const char *at, const char *end,
-                    const struct keyword_visitor *visitor);
+                    void (*found)(void *context, size_t owner, bool whole), void *context);

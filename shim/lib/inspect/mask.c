@@ -175,7 +175,8 @@ static void try_mask(void *context, size_t index, bool whole)
 {
     struct masker *masker = context;
     struct mask_state *state = &masker->states[index];
-    if (masker->undecided || masker->at < state->next || !pattern_of(masker, index))
+    if ((!whole && !masker->more_follows) || masker->undecided || masker->at < state->next ||
+        !pattern_of(masker, index))
         return;
     struct pattern_search search = search_here(masker, state);
     enum pattern_result result = pattern_search(state->pattern, &search);
@@ -198,7 +199,6 @@ static void try_mask(void *context, size_t index, bool whole)
 
 static int advance(struct masker *masker, bool more_follows, struct buffer *out)
 {
-    const struct keyword_visitor visitor = {try_mask, masker, more_follows};
     const uint64_t end = masker->base + masker->text.size;
     masker->out = out;
     masker->more_follows = more_follows;
@@ -209,7 +209,7 @@ static int advance(struct masker *masker, bool more_follows, struct buffer *out)
         masker->at += (size_t)(next - from);
         if (masker->at == end)
             break;
-        keywords_visit(&masker->keywords, next, text_at(masker, end), &visitor);
+        keywords_visit(&masker->keywords, next, text_at(masker, end), try_mask, masker);
         masker->at += !masker->undecided;
     }
     if (masker->failed)
@@ -231,23 +231,19 @@ int masker_feed(struct masker *masker, const char *data, size_t size, struct buf
     return masker->failed ? -1 : 0;
 }
 
-int masker_apply(struct masker *masker, const char *data, size_t size, struct buffer *out)
-{
-    buffer_add(&masker->text, data, size);
-    int result = advance(masker, false, out);
-    /* The next text starts beyond all that is noted about this one. */
-    masker->base += masker->text.size + PATTERN_WINDOW;
-    masker->at = masker->done = masker->base;
-    masker->hiding_line = false;
-    buffer_resize(&masker->text, 0);
-    return result;
-}
-
 int masker_end(struct masker *masker, struct buffer *out)
 {
-    int result = masker_apply(masker, "", 0, out);
+    int result = advance(masker, false, out);
     keywords_free(&masker->keywords);
     buffer_free(&masker->text);
     free(masker);
     return result;
+}
+
+const char *masks_apply(mask_list masks, const char *text)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    struct masker *masker = masker_new(masks);
+    buffer_add_text(&masker->text, text);
+    return masker_end(masker, &out) < 0 ? NULL : arena_copy(out.data, out.size);
 }

@@ -17,12 +17,12 @@ json_reader masks_read;
 int masks_check(mask_list masks);
 /* Those that are for output. */
 mask_list masks_for_output(mask_list masks);
+/* One whole text, masked. NULL if the masks could not be applied. */
+const char *masks_apply(mask_list masks, const char *text);
 
 /* Masks a stream, wherever its reads happen to split it. */
 struct masker;
 struct masker *masker_new(mask_list masks);
 /* Appends to `out`, holding back only what may yet turn out to be a secret. */
 int masker_feed(struct masker *masker, const char *data, size_t size, struct buffer *out);
-/* Masks one whole text. The masker is then ready for another. */
-int masker_apply(struct masker *masker, const char *data, size_t size, struct buffer *out);
 int masker_end(struct masker *masker, struct buffer *out); /* frees it */

@@ -109,10 +109,9 @@ struct scanner *scanner_new(rule_list rules, rule_hit *hit, void *owner)
 
 static void try_rule(void *context, size_t index, bool whole)
 {
-    (void)whole;
     struct scanner *scanner = context;
     struct rule_state *state = &scanner->states[index];
-    if (state->hit || state->tried_in == scanner->window_number || scanner->failed)
+    if (!whole || state->hit || state->tried_in == scanner->window_number || scanner->failed)
         return;
     state->tried_in = scanner->window_number;
     if (!state->pattern && !(state->pattern = compile_rule(&scanner->rules.items[index]))) {
@@ -142,10 +141,9 @@ static void search_window(struct scanner *scanner, const char *text, size_t size
     const size_t *always = (const size_t *)scanner->always.data;
     for (size_t i = 0; i < scanner->always.size / sizeof *always; i++)
         try_rule(scanner, always[i], true);
-    const struct keyword_visitor visitor = {try_rule, scanner, false};
     const char *end = text + size;
     for (const char *at = text; (at = keywords_skip(&scanner->keywords, at, end)) < end; at++)
-        keywords_visit(&scanner->keywords, at, end, &visitor);
+        keywords_visit(&scanner->keywords, at, end, try_rule, scanner);
 }
 
 /* Windows lie at fixed distances from the start of the line, wherever reads end. */
