@@ -1,17 +1,16 @@
-/* The most that the sandbox itself can have added to disk, by the kernel's counters. */
+/* What the monitors tell the meter of the work that the sandbox has done. */
 #pragma once
 
 #include <linux/seccomp.h>
 
 #include "monitor/run.h"
-#include "workers/folders/meter/disk_meter.h"
+#include "workers/folders/meter/members.h"
 
-/* Call it before any exec's supervisor is forked. */
-int effort_start(void);
-/* In an exec's supervisor, when its only child, the parent, reports the exit. */
+/* Call it before the meter or any exec's monitor is forked. NULL on failure. */
+const struct effort_ledger *effort_start(void);
+/* Call these once the run's exit report has come. */
 void effort_end_exec(const struct run *exec);
-/* For the disk meter's thread. `owner` is the main run. */
-struct effort effort_so_far(const void *owner);
+void effort_end_main(const struct run *main);
 
 /*
  * Judges a fallocate call: 0 lets it go ahead, and anything else is its errno. Sets *resume_ms to

@@ -6,9 +6,11 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 
+#include "base/channel.h"
+#include "base/thread.h"
 #include "workers/folders/inode.h"
 #include "workers/folders/meter/account.h"
-#include "workers/folders/meter/disk_meter.h"
+#include "workers/folders/meter/meter.h"
 
 enum {
     MB = 1 << 20,
@@ -20,28 +22,24 @@ static int meter;
 static bool marked;
 static _Atomic uint64_t effort_bytes, effort_names;
 
-static uint64_t always_running(const void *owner)
+static uint64_t always_running(void)
 {
-    (void)owner;
     return file_clock_ns();
 }
 
-static strings this_process(const void *owner)
+static strings this_process(void)
 {
-    (void)owner;
     return STRINGS(arena_format("/proc/%d", getpid()));
 }
 
-static struct effort told_effort(const void *owner)
+static struct effort told_effort(void)
 {
-    (void)owner;
     return (struct effort){effort_bytes, effort_names};
 }
 
 /* A sandbox that may have done anything. */
-static struct effort endless_effort(const void *owner)
+static struct effort endless_effort(void)
 {
-    (void)owner;
     return (struct effort){effort_bytes += 100 * MB, effort_names += 100000};
 }
 
@@ -74,31 +72,48 @@ static void let_files_age(void)
 
 static uint64_t next_result(void)
 {
-    uint64_t bytes;
+    struct meter_reading reading;
     assert_int_equal(poll(&(struct pollfd){meter, POLLIN, 0}, 1, PATIENCE_MS), 1);
-    assert_ok(disk_meter_result(meter, &bytes));
-    return bytes;
+    assert_ok(meter_receive(meter, &reading));
+    return reading.bytes;
 }
 
 static uint64_t measure(void)
 {
-    assert_ok(disk_meter_request(meter));
+    assert_ok(channel_say(meter, METER_MEASURE));
     return next_result();
 }
 
-static void start_with(const char *before, struct effort (*effort)(const void *))
+struct served {
+    struct disk_meter *meter;
+    int channel;
+};
+
+static void *serve(void *argument)
+{
+    const struct served *served = argument;
+    disk_meter_run(served->meter, served->channel);
+    return NULL;
+}
+
+static void start_with(const char *before, struct effort (*effort)(void))
 {
     effort_bytes = effort_names = 0;
     shell(before);
     let_files_age();
-    AUTO_CLOSE int root = open(".", O_PATH);
+    int root = open(".", O_PATH);
     struct disk_meter_setup setup = {.root = root, .places = STRINGS("/place"), .limit = LIMIT};
     setup.cpu_ns = always_running;
     setup.processes = this_process;
     setup.effort = effort;
     setup.init = -1;
-    meter = disk_meter_start(&setup);
-    assert_ok(meter);
+    int ends[2];
+    assert_ok(channel_pair(ends));
+    struct served *served = NEW(struct served);
+    *served = (struct served){disk_meter_prepare(&setup), ends[1]};
+    assert_non_null(served->meter);
+    assert_ok(thread_start(serve, served));
+    meter = ends[0];
     /* The second answer follows the first survey. */
     assert_int_equal(measure() + measure(), 0);
 }

@@ -105,15 +105,25 @@ int confine_enter_empty_root(void)
  * The kernel counts threads and descriptors in flight by user, so each worker is a user of its own:
  * the id holds its pid. The random part sets it apart from those of other PID namespaces.
  */
-int confine_become_stranger(rlim_t most_threads)
+int confine_become_stranger_with(rlim_t most_threads, strings capabilities)
 {
     uint8_t random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return fail_errno("choose a user id");
     uint32_t id = FIRST_ID | (uint32_t)random << PID_BITS | (uint32_t)getpid();
     if (setegid(id) < 0) /* not mapped: the runtime itself is in a user namespace */
-        return creds_become(ID_IN_SMALL_NAMESPACE, ID_IN_SMALL_NAMESPACE);
-    return confine_set_limit(RLIMIT_NPROC, most_threads) < 0 ? -1 : creds_become(id, id);
+        id = ID_IN_SMALL_NAMESPACE;
+    else if (confine_set_limit(RLIMIT_NPROC, most_threads) < 0)
+        return -1;
+    return creds_assume(
+        &(struct process){.user = {.uid = id, .gid = id},
+                          .capabilities = {.effective = capabilities, .permitted = capabilities},
+                          .no_new_privileges = true});
+}
+
+int confine_become_stranger(rlim_t most_threads)
+{
+    return confine_become_stranger_with(most_threads, (strings){0});
 }
 
 int confine_load(const struct filter *filter)

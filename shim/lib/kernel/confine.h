@@ -37,5 +37,7 @@ int confine_set_limit(int resource, rlim_t most);
 int confine_enter_empty_root(void);
 /* Becomes a user whom no other process is, with no capabilities. It needs root. */
 int confine_become_stranger(rlim_t most_threads);
+/* The same, but it keeps the capabilities named. */
+int confine_become_stranger_with(rlim_t most_threads, strings capabilities);
 /* For a process with one thread. */
 int confine_load(const struct filter *filter);

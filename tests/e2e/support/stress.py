@@ -48,7 +48,7 @@ class Descendant:
             return "workload"
         if self.name != "agentsbx":
             helpers = {"sweep": "sweeper", "proxy": "proxy", "names": "resolver"}
-            return helpers[self.name.removeprefix("agentsbx-")]
+            return helpers.get(kind := self.name.removeprefix("agentsbx-"), kind)
         if self.inner_pids:
             return "init" if self.inner_pids[-1] == "1" else "workload"
         if " create " not in self.command:

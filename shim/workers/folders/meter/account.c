@@ -10,7 +10,7 @@ enum {
     DOUBT_NS = 500000000, /* a process's counters are out of sight for a moment when it ends */
 };
 
-struct entry {
+struct account_entry {
     uint64_t key;
     uint64_t born_ns; /* tells apart files that had the same number; 0 if unknown */
     uint64_t size, charged;
@@ -28,12 +28,12 @@ static uint64_t lower(uint64_t a, uint64_t b)
 
 static size_t entry_count(const struct account *account)
 {
-    return account->entries.size / sizeof(struct entry);
+    return account->entries.size / sizeof(struct account_entry);
 }
 
-static struct entry *entry_at(const struct account *account, size_t index)
+static struct account_entry *entry_at(const struct account *account, size_t index)
 {
-    return (struct entry *)account->entries.data + index;
+    return (struct account_entry *)account->entries.data + index;
 }
 
 static uint64_t key_of(dev_t device, ino_t inode)
@@ -41,13 +41,13 @@ static uint64_t key_of(dev_t device, ino_t inode)
     return table_key(device, &inode, sizeof inode);
 }
 
-static struct entry *find(const struct account *account, uint64_t key)
+static struct account_entry *find(const struct account *account, uint64_t key)
 {
     const uint64_t *index = table_find(&account->index, key);
     return index ? entry_at(account, *index) : NULL;
 }
 
-static uint64_t charge(const struct entry *entry)
+static uint64_t charge(const struct account_entry *entry)
 {
     return entry->gone ? 0 : entry->charged;
 }
@@ -83,8 +83,8 @@ static uint64_t spend(struct account *account, enum credit kind, uint64_t wanted
     return spent;
 }
 
-static void settle_doubt(struct account *account, struct entry *entry, const struct statx *file,
-                         unsigned evidence)
+static void settle_doubt(struct account *account, struct account_entry *entry,
+                         const struct statx *file, unsigned evidence)
 {
     enum credit names =
         evidence & ACCOUNT_WITNESSED ? CREDIT_NAMES_COUNTED : CREDIT_NAMES_ESTIMATED;
@@ -104,7 +104,7 @@ static void settle_doubt(struct account *account, struct entry *entry, const str
     entry->doubt -= covered;
 }
 
-static void resize(struct entry *entry, uint64_t size)
+static void resize(struct account_entry *entry, uint64_t size)
 {
     if (size > entry->size) {
         entry->doubt += size - entry->size;
@@ -119,7 +119,7 @@ static void resize(struct entry *entry, uint64_t size)
 
 /* Says how large a file with no entry was before. False if it needs no entry. */
 static bool admit(const struct account *account, const struct statx *file, uint64_t size,
-                  struct entry *entry)
+                  struct account_entry *entry)
 {
     bool changed = timestamp_ns(file->stx_ctime) >= account->started_ns;
     bool is_old = entry->born_ns ? entry->born_ns < account->started_ns : !account->surveyed;
@@ -138,7 +138,7 @@ static bool admit(const struct account *account, const struct statx *file, uint6
     return true;
 }
 
-static void note_found(struct account *account, struct entry *entry)
+static void note_found(struct account *account, struct account_entry *entry)
 {
     /* Files made during a census may never have existed all at once. */
     bool existed = entry->made_in != account->census || entry->born_ns <= account->census_began_ns;
@@ -151,13 +151,13 @@ static void note_found(struct account *account, struct entry *entry)
 uint64_t account_note(struct account *account, const struct statx *file, unsigned evidence)
 {
     uint64_t size = size_of(file->stx_blocks) + further_names(file) * ACCOUNT_BLOCK;
-    struct entry seen = {
+    struct account_entry seen = {
         .key = key_of(makedev(file->stx_dev_major, file->stx_dev_minor), file->stx_ino),
         .born_ns = file->stx_mask & STATX_BTIME ? timestamp_ns(file->stx_btime) : 0,
         .made_in = account->census,
         .written = evidence & ACCOUNT_WRITTEN,
     };
-    struct entry *entry = find(account, seen.key);
+    struct account_entry *entry = find(account, seen.key);
     uint64_t before = entry ? charge(entry) : 0;
     if (entry && entry->born_ns == seen.born_ns) {
         entry->written |= seen.written;
@@ -183,7 +183,7 @@ uint64_t account_note(struct account *account, const struct statx *file, unsigne
 
 void account_keep(struct account *account, dev_t device, ino_t inode)
 {
-    struct entry *entry = find(account, key_of(device, inode));
+    struct account_entry *entry = find(account, key_of(device, inode));
     if (!entry || entry->gone)
         return;
     entry->noted_in = account->census;
@@ -204,7 +204,7 @@ static void forget_gone(struct account *account)
     size_t kept = 0;
     table_free(&account->index);
     for (size_t i = 0; i < entry_count(account); i++) {
-        const struct entry *entry = entry_at(account, i);
+        const struct account_entry *entry = entry_at(account, i);
         if (entry->gone) {
             if (entry->charged && entry->born_ns > account->forgot_ns)
                 account->forgot_ns = entry->born_ns;
@@ -213,7 +213,7 @@ static void forget_gone(struct account *account)
         *table_add(&account->index, entry->key) = kept;
         *entry_at(account, kept++) = *entry;
     }
-    buffer_resize(&account->entries, kept * sizeof(struct entry));
+    buffer_resize(&account->entries, kept * sizeof(struct account_entry));
 }
 
 void account_end_census(struct account *account)
@@ -221,7 +221,7 @@ void account_end_census(struct account *account)
     size_t gone = 0;
     account->total = account->doubted = 0;
     for (size_t i = 0; i < entry_count(account); i++) {
-        struct entry *entry = entry_at(account, i);
+        struct account_entry *entry = entry_at(account, i);
         if (entry->noted_in != account->census)
             account->freed += charge(entry);
         entry->gone = entry->noted_in != account->census;

@@ -6,23 +6,16 @@
 #include "base/fd.h"
 #include "lib/kernel/fanotify.h"
 
-static bool watch_filesystem(int alarm, const char *path)
-{
-    const uint64_t changes = FAN_CREATE | FAN_MOVED_TO | FAN_MODIFY | FAN_ATTRIB | FAN_ONDIR;
-    return fanotify_mark(alarm, FAN_MARK_ADD | FAN_MARK_FILESYSTEM, changes, AT_FDCWD, path) == 0;
-}
-
 bool alarm_set(int *alarm, const struct census *census)
 {
+    const uint64_t changes = FAN_CREATE | FAN_MOVED_TO | FAN_MODIFY | FAN_ATTRIB | FAN_ONDIR;
     if (*alarm < 0)
         *alarm = fanotify_open(FAN_REPORT_FID, O_RDONLY);
     bool set = *alarm >= 0;
-    struct arena_mark mark = arena_mark();
     EACH(place, census->places)
-        set = set && watch_filesystem(*alarm, place->on_layer
-                                                  ? census->setup.upper
-                                                  : arena_format("/proc/self/fd/%d", place->fd));
-    arena_release(mark);
+        set = set &&
+              fanotify_mark(*alarm, FAN_MARK_ADD | FAN_MARK_FILESYSTEM, changes, census->own_fds,
+                            number_of(place->on_layer ? census->upper : place->fd).text) == 0;
     return set;
 }
 

@@ -34,7 +34,7 @@ static bool is_over(const struct census *census)
     return census->account.certain > census->setup.limit;
 }
 
-static const struct place *place_of(const struct census *census, const struct statx *file)
+static const struct metered_place *place_of(const struct census *census, const struct statx *file)
 {
     EACH(place, census->places)
         if (place->mount == file->stx_mnt_id)
@@ -44,7 +44,7 @@ static const struct place *place_of(const struct census *census, const struct st
 
 unsigned census_evidence(const struct census *census, const struct statx *file)
 {
-    const struct place *place = place_of(census, file);
+    const struct metered_place *place = place_of(census, file);
     return place && place->witnessed ? ACCOUNT_WITNESSED : 0;
 }
 
@@ -68,10 +68,10 @@ static void add_filesystem(struct census *census, int fd, const struct statx *to
 {
     struct statfs space = {0};
     fstatfs(fd, &space);
-    struct filesystem found = {.fd = fd,
-                               .device = makedev(top->stx_dev_major, top->stx_dev_minor),
-                               .project = quota_project(fd),
-                               .blocks = space.f_blocks};
+    struct metered_filesystem found = {.fd = fd,
+                                       .device = makedev(top->stx_dev_major, top->stx_dev_minor),
+                                       .project = quota_project(fd),
+                                       .blocks = space.f_blocks};
     EACH(known, census->filesystems)
         if (known->device == found.device && known->project == found.project &&
             known->blocks == found.blocks)
@@ -79,14 +79,20 @@ static void add_filesystem(struct census *census, int fd, const struct statx *to
     *LIST_ADD(&census->filesystems) = found;
 }
 
-static bool mark_mount(const struct census *census, unsigned action, uint64_t events, int fd)
+struct descriptor_name number_of(int fd)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return fanotify_mark(census->group, action | FAN_MARK_MOUNT, events, AT_FDCWD, path) == 0;
+    struct descriptor_name name;
+    snprintf(name.text, sizeof name.text, "%d", fd);
+    return name;
 }
 
-struct place *census_add_place(struct census *census, int fd, struct statx *top)
+static bool mark_mount(const struct census *census, unsigned action, uint64_t events, int fd)
+{
+    return fanotify_mark(census->group, action | FAN_MARK_MOUNT, events, census->own_fds,
+                         number_of(fd).text) == 0;
+}
+
+struct metered_place *census_add_place(struct census *census, int fd, struct statx *top)
 {
     if (fd < 0 || examine(fd, "", AT_EMPTY_PATH, top) < 0) {
         close_fd(&fd);
@@ -96,8 +102,8 @@ struct place *census_add_place(struct census *census, int fd, struct statx *top)
         close_fd(&census->group);
     census->account.blind |= census->group < 0;
     add_filesystem(census, fd, top);
-    struct place *place = LIST_ADD(&census->places);
-    *place = (struct place){.fd = fd, .mount = top->stx_mnt_id};
+    struct metered_place *place = LIST_ADD(&census->places);
+    *place = (struct metered_place){.fd = fd, .mount = top->stx_mnt_id};
     return place;
 }
 
@@ -118,11 +124,11 @@ static void add_inner_mount(struct census *census, size_t index, const struct wa
     if (fd < 0 || fstatfs(fd, &inner) < 0 || fstatfs(entry->dir, &outer) < 0 ||
         (inner.f_flags & ST_RDONLY) || (inner.f_type == TMPFS_MAGIC && outer.f_type != TMPFS_MAGIC))
         return;
-    struct place *place = census_add_place(census, take_fd(&fd), &top);
+    struct metered_place *place = census_add_place(census, take_fd(&fd), &top);
     if (!place)
         return;
     /* It was used before it was found, so only a watch that was there already has counted. */
-    const struct place *around = &census->places.items[index];
+    const struct metered_place *around = &census->places.items[index];
     place->witnessed = around->witnessed && !memcmp(&inner.f_fsid, &outer.f_fsid, sizeof(fsid_t));
     place->unwatched = true;
 }
@@ -130,7 +136,7 @@ static void add_inner_mount(struct census *census, size_t index, const struct wa
 struct place_walk {
     struct census *census;
     size_t index;
-    struct place place;
+    struct metered_place place;
 };
 
 static enum walk_next visit_place(void *owner, const struct walk_entry *entry)
@@ -148,7 +154,7 @@ static enum walk_next visit_place(void *owner, const struct walk_entry *entry)
     }
     bool changed = timestamp_ns(file.stx_ctime) >= census->account.started_ns;
     if (changed && S_ISDIR(file.stx_mode) && (file.stx_mode & readable) != readable &&
-        geteuid() != 0)
+        !census->has_root)
         census->saw_hiding_place = true;
     return note(census, &file,
                 changed && walk->place.unwatched && S_ISREG(file.stx_mode) ? ACCOUNT_WRITTEN : 0);
@@ -169,7 +175,7 @@ static int walk_place(struct census *census, size_t index)
 /* The layer's own folder lists only what was added, but a file's identity is the merged view's. */
 struct layer_walk {
     struct census *census;
-    int rootfs, merged;
+    int merged;
 };
 
 static enum walk_next visit_layer(void *owner, const struct walk_entry *entry)
@@ -181,7 +187,8 @@ static enum walk_next visit_layer(void *owner, const struct walk_entry *entry)
         char path[PATH_MAX];
         if (entry->path_size + 2 < sizeof path) {
             snprintf(path, sizeof path, "./%.*s", size, entry->path);
-            walk->merged = open_resolved(walk->rootfs, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+            walk->merged =
+                open_resolved(walk->census->merged, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
         }
     }
     /* A path too long to look up is the sandbox's work. */
@@ -194,12 +201,8 @@ static enum walk_next visit_layer(void *owner, const struct walk_entry *entry)
 
 static int walk_layer(struct census *census)
 {
-    AUTO_CLOSE int upper = open(census->setup.upper, O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int rootfs = open(census->setup.rootfs, O_PATH | O_CLOEXEC);
-    if (upper < 0 || rootfs < 0)
-        return fail_errno("open the root's own layer");
-    struct layer_walk walk = {census, rootfs, -1};
-    int result = walk_tree(upper, WALK_SKIP_FORBIDDEN, visit_layer, &walk);
+    struct layer_walk walk = {census, -1};
+    int result = walk_tree(census->upper, WALK_SKIP_FORBIDDEN, visit_layer, &walk);
     close_fd(&walk.merged);
     return result;
 }
@@ -227,10 +230,8 @@ static int note_held(struct census *census, int dir, const char *link, bool can_
     bool writes = can_write && fstatat(dir, link, &mode, AT_SYMLINK_NOFOLLOW) == 0 &&
                   (mode.st_mode & S_IWUSR);
     /* Nothing is reported of a file that is written only through a mapping. */
-    if (writes && file.stx_nlink && file.stx_size > census->setup.limit / LARGE_FILES_MAX) {
-        AUTO_CLOSE int fd = openat(dir, link, O_PATH | O_CLOEXEC);
-        large_files_add(&census->large, fd);
-    }
+    if (writes && file.stx_nlink && file.stx_size > census->setup.limit / LARGE_FILES_MAX)
+        large_files_add(&census->large, dir, link);
     census->saw_open_holes |= writes && file.stx_size > file.stx_blocks * 512;
     note(census, &file, writes ? ACCOUNT_WRITTEN : 0);
     return 0;
@@ -279,34 +280,42 @@ static void scan_thread(struct census *census, const char *folder)
 }
 
 struct thread_scan {
-    struct census *census;
-    const char *proc;
-    pid_t last;
+    LIST(pid_t) threads;
 };
 
-/* Threads nearly always share one table of descriptors, but they need not. */
 static enum walk_next visit_thread(void *owner, const struct walk_entry *entry)
 {
-    struct thread_scan *scan = owner;
-    pid_t thread = (pid_t)strtol(entry->name, NULL, 10);
-    /* The numbers in a sandbox's own /proc mean nothing to kcmp. */
-    if (!scan->last || !text_equal(scan->proc, "/proc") ||
-        syscall(SYS_kcmp, scan->last, thread, KCMP_FILES, 0, 0) != 0) {
-        scan_thread(scan->census, path_from(scan->proc, entry->name));
-        scan->last = thread;
-    }
+    *LIST_ADD(&((struct thread_scan *)owner)->threads) = (pid_t)strtol(entry->name, NULL, 10);
     return WALK_SKIP;
+}
+
+/* Threads nearly always share one table of descriptors, but they need not. */
+static int strike_out_sharers(void *owner)
+{
+    pid_t last = 0;
+    EACH(thread, ((struct thread_scan *)owner)->threads)
+        if (last && syscall(SYS_kcmp, last, *thread, KCMP_FILES, 0, 0) == 0)
+            *thread = 0;
+        else
+            last = *thread;
+    return 0;
 }
 
 void census_scan_processes(struct census *census)
 {
     struct arena_mark mark = arena_mark();
-    strings folders = census->setup.processes(census->setup.owner);
+    strings folders = census->setup.processes ? census->setup.processes() : (strings){0};
     for (size_t i = 0; i < folders.count && !is_over(census); i++) {
-        AUTO_CLOSE int threads = open(path_from(folders.items[i], "task"), O_PATH | O_CLOEXEC);
-        struct thread_scan scan = {census, path_parent(folders.items[i]), 0};
-        if (threads >= 0)
-            walk_tree(threads, WALK_SKIP_FORBIDDEN, visit_thread, &scan);
+        AUTO_CLOSE int tasks = open(path_from(folders.items[i], "task"), O_PATH | O_CLOEXEC);
+        struct thread_scan scan = {0};
+        if (tasks >= 0)
+            walk_tree(tasks, WALK_SKIP_FORBIDDEN, visit_thread, &scan);
+        /* The numbers in the sandbox's /proc hold only in its PID namespace. */
+        if (scan.threads.count > 1)
+            witness_call_inside(&census->witness, strike_out_sharers, &scan);
+        EACH(thread, scan.threads)
+            if (*thread)
+                scan_thread(census, arena_format("/proc/%d", *thread));
     }
     arena_release(mark);
 }

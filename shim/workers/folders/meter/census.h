@@ -6,7 +6,7 @@
 #include "workers/folders/meter/large_files.h"
 #include "workers/folders/meter/witness.h"
 
-struct place {
+struct metered_place {
     int fd;
     uint64_t mount;
     bool on_layer;  /* what is added to it lands in `upper` */
@@ -15,7 +15,7 @@ struct place {
 };
 
 /* What places lie on. A folder with a quota reports the quota's space, so it counts as another. */
-struct filesystem {
+struct metered_filesystem {
     int fd; /* that of its first place */
     dev_t device;
     uint32_t project;
@@ -25,9 +25,12 @@ struct filesystem {
 
 struct census {
     struct disk_meter_setup setup;
-    LIST(struct place) places;
-    LIST(struct filesystem) filesystems;
-    int group; /* reports writes through the places' mounts; -1 if it cannot */
+    LIST(struct metered_place) places;
+    LIST(struct metered_filesystem) filesystems;
+    int group;         /* reports writes through the places' mounts; -1 if it cannot */
+    int own_fds;       /* /proc/self/fd, through which marks are set; -1 without root */
+    int upper, merged; /* the root's own layer and the root that it is part of, or -1 */
+    bool has_root;     /* so no folder is closed to it */
     struct witness witness;
     struct account account;
     struct large_files large;
@@ -40,8 +43,14 @@ struct census {
     size_t files;
 };
 
+/* The name of a descriptor in `own_fds`. */
+struct descriptor_name {
+    char text[12];
+};
+struct descriptor_name number_of(int fd);
+
 /* Takes `fd`, the top of a mount, and marks that mount. Sets errno only. */
-struct place *census_add_place(struct census *census, int fd, struct statx *top);
+struct metered_place *census_add_place(struct census *census, int fd, struct statx *top);
 /* Adds opens to what the marks report, or takes them off again. False if it cannot. */
 bool census_report_opens(const struct census *census, bool wanted);
 /* The evidence that comes from where a file lies. */

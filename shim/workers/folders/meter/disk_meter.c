@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <sys/fanotify.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -18,17 +19,14 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/thread.h"
 #include "lib/kernel/fanotify.h"
+#include "lib/kernel/mounts.h"
 #include "workers/folders/inode.h"
 #include "workers/folders/meter/alarm.h"
 #include "workers/folders/meter/census.h"
+#include "workers/folders/meter/meter.h"
 
-enum {
-    METER_BYTES = 1, /* from the thread */
-    METER_MEASURE,
-    METER_EXEC,
-};
+#define OWN_FDS "/proc/self/fd"
 
 enum {
     SHORTEST_LOOK_MS = 4, /* looks come sooner as the limit nears */
@@ -48,7 +46,7 @@ enum {
     SMALL_FILES = 1 << 16, /* it takes this many of others' small files to make up the limit */
 };
 
-struct meter {
+struct disk_meter {
     struct census census; /* first, so that its `pause` can find the meter */
     int channel, alarm;
     uint64_t idle_looks, looks_before_sleep;
@@ -65,7 +63,7 @@ struct meter {
 };
 
 /* Growth is that of the fullest filesystem. Freeing takes nothing off. */
-static void sample_filesystems(struct meter *meter)
+static void sample_filesystems(struct disk_meter *meter)
 {
     uint64_t most = 0;
     EACH(filesystem, meter->census.filesystems) {
@@ -90,12 +88,12 @@ static void raise_to(uint64_t *value, uint64_t least)
 
 static void grant_credit(struct account *account)
 {
-    struct meter *meter =
-        (struct meter *)((char *)account - offsetof(struct meter, census.account));
+    struct disk_meter *meter =
+        (struct disk_meter *)((char *)account - offsetof(struct disk_meter, census.account));
     struct witness *witness = &meter->census.witness;
     uint64_t *granted = account->granted;
     struct arena_mark mark = arena_mark();
-    struct effort effort = meter->census.setup.effort(meter->census.setup.owner);
+    struct effort effort = meter->census.setup.effort();
     arena_release(mark);
     witness_update(witness);
     uint64_t estimated = excess(effort.names * ACCOUNT_BLOCK, granted[CREDIT_NAMES_ESTIMATED]);
@@ -105,7 +103,7 @@ static void grant_credit(struct account *account)
     *witness = (struct witness){.group = witness->group, .pid_namespace = witness->pid_namespace};
 }
 
-static void take_event(struct meter *meter, const struct fanotify_event_metadata *event)
+static void take_event(struct disk_meter *meter, const struct fanotify_event_metadata *event)
 {
     AUTO_CLOSE int fd = event->fd;
     struct statx file;
@@ -122,10 +120,10 @@ static void take_event(struct meter *meter, const struct fanotify_event_metadata
     if (bytes > meter->census.setup.limit)
         meter->passed = bytes;
     if (bytes > meter->census.setup.limit / LARGE_FILES_MAX && file.stx_nlink)
-        large_files_add(&meter->census.large, fd);
+        large_files_add(&meter->census.large, meter->census.own_fds, number_of(fd).text);
 }
 
-static void take_events(struct meter *meter)
+static void take_events(struct disk_meter *meter)
 {
     struct fanotify_event_metadata events[EVENTS_PER_READ];
     for (int reads = 0; meter->census.group >= 0 && reads < MAX_READS; reads++) {
@@ -140,37 +138,38 @@ static void take_events(struct meter *meter)
     }
 }
 
-static uint64_t at_most_added(const struct meter *meter)
+static uint64_t at_most_added(const struct disk_meter *meter)
 {
     const struct account *account = &meter->census.account;
     return account->total + account->growth - meter->growth_at_census;
 }
 
-static bool may_be_over(const struct meter *meter)
+static bool may_be_over(const struct disk_meter *meter)
 {
     return meter->lost_events || at_most_added(meter) > meter->census.setup.limit;
 }
 
-static uint64_t safe_wait_ms(const struct meter *meter, uint64_t longest)
+static uint64_t safe_wait_ms(const struct disk_meter *meter, uint64_t longest)
 {
     uint64_t room = excess(meter->census.setup.limit, at_most_added(meter));
     return clamp(room / FAST_WRITER_BYTES_PER_MS, SHORTEST_LOOK_MS, longest);
 }
 
-static void answer(struct meter *meter, uint64_t bytes)
+static void answer(struct disk_meter *meter, uint64_t bytes)
 {
     meter->asked = false;
-    if (channel_send(meter->channel, METER_BYTES, &bytes, sizeof bytes, NULL, 0) < 0)
+    struct meter_reading reading = {.bytes = bytes};
+    if (channel_send(meter->channel, METER_READING, &reading, sizeof reading, NULL, 0) < 0)
         shutdown(meter->channel, SHUT_RDWR); /* or whoever asked would wait for ever */
 }
 
 /* An estimate must not read as a verdict. */
-static void answer_within_limit(struct meter *meter)
+static void answer_within_limit(struct disk_meter *meter)
 {
     answer(meter, clamp(meter->census.account.total, 0, meter->census.setup.limit));
 }
 
-static void take_message(struct meter *meter)
+static void take_message(struct disk_meter *meter)
 {
     struct message message;
     if (channel_receive(meter->channel, &message) < 0)
@@ -181,7 +180,7 @@ static void take_message(struct meter *meter)
         meter->resurvey = true;
 }
 
-static void recount_large_files(struct meter *meter)
+static void recount_large_files(struct disk_meter *meter)
 {
     struct census *census = &meter->census;
     uint64_t began = clock_monotonic_ms();
@@ -197,7 +196,7 @@ static void recount_large_files(struct meter *meter)
 }
 
 /* Waits that long at most, and brings the cheap sources up to date. */
-static void look(struct meter *meter, uint64_t wait_ms)
+static void look(struct disk_meter *meter, uint64_t wait_ms)
 {
     uint64_t batch_ms = excess(meter->batch_until_ms, clock_monotonic_ms());
     struct pollfd sources[] = {{meter->channel, POLLIN, 0},
@@ -216,7 +215,7 @@ static void look(struct meter *meter, uint64_t wait_ms)
 
 static void pause_census(struct census *census)
 {
-    struct meter *meter = (struct meter *)census;
+    struct disk_meter *meter = (struct disk_meter *)census;
     uint64_t now = clock_monotonic_ms();
     if (now - meter->burst_began_ms < BURST_MS)
         return;
@@ -250,7 +249,7 @@ static uint64_t hidden_past_limit(const struct census *census)
     return 0;
 }
 
-static int take_census(struct meter *meter)
+static int take_census(struct disk_meter *meter)
 {
     struct census *census = &meter->census;
     struct account *account = &census->account;
@@ -289,7 +288,7 @@ static int take_census(struct meter *meter)
 }
 
 /* UINT64_MAX when none is needed. */
-static uint64_t census_due_in_ms(const struct meter *meter)
+static uint64_t census_due_in_ms(const struct disk_meter *meter)
 {
     const struct account *account = &meter->census.account;
     uint64_t rest = meter->census_took_ms;
@@ -308,7 +307,7 @@ static uint64_t census_due_in_ms(const struct meter *meter)
 }
 
 /* Others may free space meanwhile and so hide the growth. A short census is worth that doubt. */
-static bool answer_needs_census(const struct meter *meter)
+static bool answer_needs_census(const struct disk_meter *meter)
 {
     return may_be_over(meter) ||
            at_most_added(meter) + meter->census.account.doubted > meter->census.setup.limit ||
@@ -316,21 +315,13 @@ static bool answer_needs_census(const struct meter *meter)
             (meter->census.group < 0 || meter->census.account.total > 0));
 }
 
-static uint64_t read_cpu_ns(const struct meter *meter)
-{
-    struct arena_mark mark = arena_mark();
-    uint64_t cpu_ns = meter->census.setup.cpu_ns(meter->census.setup.owner);
-    arena_release(mark);
-    return cpu_ns;
-}
-
 /* Where the alarm cannot be set, or others keep ringing it, it is tried ever less often. */
-static void sleep_until_change(struct meter *meter)
+static void sleep_until_change(struct disk_meter *meter)
 {
     uint64_t began = clock_monotonic_ms();
     /* What the sandbox did before the alarm was set shows in its CPU time. */
     if (alarm_set(&meter->alarm, &meter->census) && census_report_opens(&meter->census, true) &&
-        read_cpu_ns(meter) == meter->cpu_ns) {
+        meter->census.setup.cpu_ns() == meter->cpu_ns) {
         struct pollfd sources[] = {{meter->channel, POLLIN, 0},
                                    {meter->census.group, POLLIN, 0},
                                    {meter->alarm, POLLIN, 0}};
@@ -344,7 +335,7 @@ static void sleep_until_change(struct meter *meter)
     meter->idle_looks = 0;
 }
 
-static int measure_until_passed(struct meter *meter)
+static int measure_until_passed(struct disk_meter *meter)
 {
     for (uint64_t wait_ms = SHORTEST_LOOK_MS; !meter->passed;) {
         if (meter->asked && !answer_needs_census(meter))
@@ -364,7 +355,7 @@ static int measure_until_passed(struct meter *meter)
         if (meter->asked)
             continue;
 
-        uint64_t cpu_ns = read_cpu_ns(meter);
+        uint64_t cpu_ns = meter->census.setup.cpu_ns();
         wait_ms = cpu_ns != meter->cpu_ns ? safe_wait_ms(meter, LONGEST_BUSY_LOOK_MS)
                                           : clamp(2 * wait_ms, 0, IDLE_LOOK_MS);
         meter->cpu_ns = cpu_ns;
@@ -372,9 +363,9 @@ static int measure_until_passed(struct meter *meter)
     return 0;
 }
 
-static void *run_meter(void *argument)
+void disk_meter_run(struct disk_meter *meter, int channel)
 {
-    struct meter *meter = argument;
+    meter->channel = channel;
     take_events(meter);
     int result = measure_until_passed(meter);
     /* The outcome stands: say it now, and again whenever asked. */
@@ -386,7 +377,7 @@ static void *run_meter(void *argument)
         struct message message;
         do
             if (channel_receive(meter->channel, &message) < 0)
-                return NULL;
+                return;
         while (message.type != METER_MEASURE);
     }
 }
@@ -394,7 +385,7 @@ static void *run_meter(void *argument)
 static int add_place(struct census *census, const char *path, const struct stat *layer)
 {
     struct statx top;
-    struct place *place =
+    struct metered_place *place =
         census_add_place(census, open_in_root(census->setup.root, path, O_PATH), &top);
     if (!place)
         return fail_errno("measure disk use in %s", path);
@@ -405,71 +396,88 @@ static int add_place(struct census *census, const char *path, const struct stat 
     return 0;
 }
 
-static int prepare(struct meter *meter, const struct disk_meter_setup *setup)
+/* A descriptor of a host's folder would lead to all above it. That of a mount's copy does not. */
+static bool open_layer(struct census *census, struct stat *layer)
 {
+    const struct disk_meter_setup *setup = &census->setup;
+    if (setup->upper && setup->rootfs &&
+        (census->upper = mount_clone(AT_FDCWD, setup->upper, false)) >= 0 &&
+        (census->merged = mount_clone(AT_FDCWD, setup->rootfs, false)) >= 0 &&
+        fstat(census->merged, layer) == 0)
+        return true;
+    close_fd(&census->upper);
+    close_fd(&census->merged);
+    return false;
+}
+
+struct disk_meter *disk_meter_prepare(const struct disk_meter_setup *setup)
+{
+    struct disk_meter *meter = NEW(struct disk_meter);
     struct census *census = &meter->census;
-    census->setup = *setup;
-    census->pause = pause_census;
+    *meter = (struct disk_meter){.alarm = -1, .resurvey = true};
+    *census = (struct census){.setup = *setup,
+                              .has_root = geteuid() == 0,
+                              .group = -1,
+                              .own_fds = -1,
+                              .upper = -1,
+                              .merged = -1,
+                              .pause = pause_census};
     census->account.started_ns = file_clock_ns();
     census->account.grant = grant_credit;
     census->account.small = clamp(setup->limit / SMALL_FILES, ACCOUNT_BLOCK, 1 << 20);
-    census->setup.root = fcntl(setup->root, F_DUPFD_CLOEXEC, 0);
-    meter->resurvey = true;
-    meter->census.group = geteuid() == 0 && !setup->other_mounts
-                              ? fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK)
-                              : -1;
+    if (census->has_root && !setup->other_mounts &&
+        (census->own_fds = open(OWN_FDS, O_PATH | O_CLOEXEC)) >= 0)
+        census->group = fanotify_open(0, O_RDONLY | O_LARGEFILE | O_NONBLOCK);
     census->witness =
         (struct witness){.group = -1, .pid_namespace = census->group < 0 ? -1 : setup->init};
 
     struct stat layer;
-    bool layered = setup->upper && setup->rootfs && stat(setup->rootfs, &layer) == 0 &&
-                   access(setup->upper, R_OK) == 0;
+    bool layered = open_layer(census, &layer);
     EACH(path, setup->places)
-        if (add_place(census, *path, layered ? &layer : NULL) < 0)
-            return -1;
+        if (add_place(census, *path, layered ? &layer : NULL) < 0) {
+            disk_meter_close(meter);
+            return NULL;
+        }
     sample_filesystems(meter);
-    return 0;
+    return meter;
 }
 
-static int start_thread(struct meter *meter)
+bool disk_meter_has_marks(const struct disk_meter *meter)
 {
-    return thread_start(run_meter, meter) < 0 ? fail_errno("start the disk meter") : 0;
+    return meter->census.own_fds >= 0;
 }
 
-int disk_meter_start(const struct disk_meter_setup *setup)
+static descriptor_list opened(const struct census *census)
 {
-    int ends[2];
-    if (channel_pair(ends) < 0)
-        return -1;
-    AUTO_CLOSE int near_end = ends[0];
-    struct meter *meter = NEW(struct meter);
-    meter->channel = ends[1];
-    meter->alarm = -1;
-    if (prepare(meter, setup) == 0 && start_thread(meter) == 0)
-        return take_fd(&near_end);
-    EACH(place, meter->census.places)
-        close_fd(&place->fd);
-    close_fd(&meter->census.group);
-    close_fd(&meter->census.witness.group);
-    close_fd(&meter->census.setup.root);
-    close_fd(&meter->channel);
-    return -1;
+    const int fixed[] = {census->group, census->witness.group, census->own_fds, census->upper,
+                         census->merged};
+    descriptor_list list = {0};
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        *LIST_ADD(&list) = fixed[i];
+    EACH(place, census->places)
+        *LIST_ADD(&list) = place->fd;
+    return list;
 }
 
-int disk_meter_before_exec(int meter)
+descriptor_list disk_meter_descriptors(const struct disk_meter *meter)
 {
-    return channel_say(meter, METER_EXEC);
+    descriptor_list list = opened(&meter->census);
+    *LIST_ADD(&list) = meter->census.setup.root;
+    *LIST_ADD(&list) = meter->census.witness.pid_namespace;
+    return list;
 }
 
-int disk_meter_request(int meter)
+void disk_meter_close(struct disk_meter *meter)
 {
-    return channel_say(meter, METER_MEASURE);
+    descriptor_list list = opened(&meter->census);
+    EACH(fd, list)
+        close_fd(fd);
 }
 
-int disk_meter_result(int meter, uint64_t *bytes)
+int disk_meter_detach(struct disk_meter *meter)
 {
-    struct message message;
-    return channel_expect(meter, METER_BYTES, &message) < 0
-               ? -1
-               : message_body(&message, bytes, sizeof *bytes);
+    if (meter->census.own_fds < 0)
+        return 0;
+    close_fd(&meter->census.own_fds);
+    return (meter->census.own_fds = mount_clone(AT_FDCWD, OWN_FDS, false)) < 0 ? -1 : 0;
 }

@@ -1,5 +1,4 @@
-/* Measures what a sandbox adds to disk, on a thread of its own so that no walk delays a deadline.
- */
+/* Measures what a sandbox adds to disk. */
 #pragma once
 
 #include "base/text.h"
@@ -21,22 +20,23 @@ struct disk_meter_setup {
     bool other_mounts;  /* it writes through copies of those mounts, which cannot be watched */
     int init;           /* a pidfd of a process in the sandbox's PID namespace, or -1 */
     uint64_t limit;
-    /* Called on the meter's thread, and free to use its arena. */
-    uint64_t (*cpu_ns)(const void *owner);      /* advances whenever the sandbox runs */
-    strings (*processes)(const void *owner);    /* their folders in /proc */
-    struct effort (*effort)(const void *owner); /* since the start */
-    const void *owner;
+    /* These are free to use the arena. */
+    uint64_t (*cpu_ns)(void);      /* advances whenever the sandbox runs */
+    strings (*processes)(void);    /* their folders in /proc; NULL if they cannot be seen */
+    struct effort (*effort)(void); /* since the start */
 };
 
-/* Call it before the workload runs. Returns a descriptor that is readable once the limit is passed,
- * or the meter has failed. The thread lasts as long as the process, and so must the caller's arena.
- */
-int disk_meter_start(const struct disk_meter_setup *setup);
-/* After that: 0 with the bytes added, or the meter's failure. The limit is passed if they exceed
- * it. */
-int disk_meter_result(int meter, uint64_t *bytes);
-/* Asks for a measurement now, as when a process has exited. The descriptor then becomes readable
- * whether or not the limit is passed. Requests that overlap may share one answer. */
-int disk_meter_request(int meter);
-/* Call it before a later process starts, so that what was copied in meanwhile is not charged. */
-int disk_meter_before_exec(int meter);
+typedef LIST(int) descriptor_list;
+
+/* Opens the places and marks them, so call it before the workload runs. It walks nothing. */
+struct disk_meter *disk_meter_prepare(const struct disk_meter_setup *setup);
+bool disk_meter_has_marks(const struct disk_meter *meter);
+/* All that it uses, also those that the setup lent it. Some may be -1. */
+descriptor_list disk_meter_descriptors(const struct disk_meter *meter);
+/* Closes those that it opened. */
+void disk_meter_close(struct disk_meter *meter);
+
+/* In a fork, while it can still mount: gives up the last descriptor that leads to the host. */
+int disk_meter_detach(struct disk_meter *meter);
+/* Serves the channel as meter.h describes, until that is closed. */
+void disk_meter_run(struct disk_meter *meter, int channel);

@@ -1,9 +1,10 @@
 #include "workers/folders/meter/large_files.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
-#include "base/arena.h"
 #include "base/fd.h"
 
 static void add_path(struct large_files *files, const char *path)
@@ -15,13 +16,14 @@ static void add_path(struct large_files *files, const char *path)
     buffer_add(&files->paths, path, strlen(path) + 1);
 }
 
-void large_files_add(struct large_files *files, int fd)
+void large_files_add(struct large_files *files, int dir, const char *link)
 {
-    struct arena_mark mark = arena_mark();
-    const char *path = fd_path(fd);
-    if (path)
-        add_path(files, path);
-    arena_release(mark);
+    char path[PATH_MAX];
+    ssize_t size = readlinkat(dir, link, path, sizeof path - 1);
+    if (size < 0)
+        return;
+    path[size] = '\0';
+    add_path(files, path);
 }
 
 uint64_t large_files_recount(struct large_files *files, int root, struct account *account)

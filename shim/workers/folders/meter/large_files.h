@@ -12,6 +12,7 @@ struct large_files {
     struct buffer paths; /* as the sandbox sees them, each ending in a NUL */
 };
 
-void large_files_add(struct large_files *files, int fd);
+/* `link` is a descriptor's or a mapping's in /proc. */
+void large_files_add(struct large_files *files, int dir, const char *link);
 /* Notes those that are still there, and returns what they count for. The others are forgotten. */
 uint64_t large_files_recount(struct large_files *files, int root, struct account *account);

@@ -11,7 +11,7 @@
 
 enum {
     EVENT_BYTES = 16 << 10,
-    READER_STACK_BYTES = 64 << 10,
+    CHILD_STACK_BYTES = 64 << 10,
     MAX_READS = 512, /* more than the kernel's queue holds */
 };
 
@@ -42,21 +42,23 @@ static int count_events(void *owner)
     return 0;
 }
 
-/*
- * An event's pid is 0 if its process was outside the reader's PID namespace, and that holds also
- * after the process has ended. So a child that lasts for the reading alone is born in the
- * sandbox's. It is root's and not dumpable, so the workload can neither see nor signal it.
- */
+/* The child is another user's and not dumpable, so the workload can neither see nor signal it. */
+bool witness_call_inside(const struct witness *witness, int (*work)(void *), void *owner)
+{
+    _Alignas(16) char stack[CHILD_STACK_BYTES];
+    int status = -1;
+    pid_t child =
+        witness->pid_namespace < 0 || setns(witness->pid_namespace, CLONE_NEWPID) < 0
+            ? -1
+            : clone(work, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES, owner);
+    return child >= 0 && waitpid(child, &status, __WCLONE) >= 0 && status == 0;
+}
+
+/* An event's pid is 0 if its process was outside the reader's PID namespace, and that holds also
+ * after the process has ended. So the events are read inside the sandbox's. */
 void witness_update(struct witness *witness)
 {
-    if (witness->group < 0 || !fd_wait(witness->group, 0))
-        return;
-    _Alignas(16) char stack[READER_STACK_BYTES];
-    int status = -1;
-    pid_t reader = setns(witness->pid_namespace, CLONE_NEWPID) < 0
-                       ? -1
-                       : clone(count_events, stack + sizeof stack,
-                               CLONE_VM | CLONE_VFORK | CLONE_FILES, witness);
-    if (reader < 0 || waitpid(reader, &status, __WCLONE) < 0 || status != 0)
+    if (witness->group >= 0 && fd_wait(witness->group, 0) &&
+        !witness_call_inside(witness, count_events, witness))
         witness->missed = true;
 }

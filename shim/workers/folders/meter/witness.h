@@ -16,5 +16,8 @@ struct witness {
 
 /* False if that folder's filesystem cannot be watched. */
 bool witness_watch(struct witness *witness, int folder);
-/* Brings `names` up to date. The calling thread must start no other process afterwards. */
+/* Brings `names` up to date. */
 void witness_update(struct witness *witness);
+/* Calls `work` in the sandbox's PID namespace, with this memory and these descriptors. False if it
+ * could not. The calling thread can start no thread afterwards. */
+bool witness_call_inside(const struct witness *witness, int (*work)(void *), void *owner);

@@ -1,21 +1,18 @@
-#include "monitor/footprint.h"
+#include "workers/folders/meter/footprint.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <sys/vfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/amounts.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/walk.h"
-#include "monitor/members.h"
 #include "workers/folders/meter/census.h"
+#include "workers/folders/meter/members.h"
 
 enum {
     KB = 1024,
@@ -24,7 +21,7 @@ enum {
 };
 
 /* One measurement. */
-struct sum {
+struct footprint_sum {
     uint64_t private_bytes, shared_bytes;
     struct key_table open_files; /* the memfds that are counted whole, by inode */
     struct key_table extents;    /* how far each other nameless file is mapped */
@@ -39,7 +36,7 @@ static uint64_t inode_key(uint64_t inode)
 
 static enum walk_next visit_descriptor(void *owner, const struct walk_entry *entry)
 {
-    struct sum *sum = owner;
+    struct footprint_sum *sum = owner;
     char target[16] = "";
     struct stat file;
     if (readlinkat(entry->dir, entry->name, target, sizeof target - 1) < 0)
@@ -53,17 +50,17 @@ static enum walk_next visit_descriptor(void *owner, const struct walk_entry *ent
     return WALK_SKIP;
 }
 
-static void add_descriptors(struct sum *sum, const char *process)
+static void add_descriptors(struct footprint_sum *sum, const char *process)
 {
     AUTO_CLOSE int folder = open(path_from(process, "fd"), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0)
         walk_tree(folder, WALK_SKIP_FORBIDDEN, visit_descriptor, sum);
     else /* The folder is closed if the process is not dumpable, and also once it is a zombie. */
-        sum->saw_hiding_place |= errno == EACCES && access(path_from(process, "root"), F_OK) == 0;
+        sum->saw_hiding_place |= errno == EACCES && member_is_open(process);
 }
 
 /* A line is "START-END rw-s OFFSET MAJOR:MINOR INODE PATH". True if it is counted here. */
-static bool add_mapping(struct sum *sum, const char *line)
+static bool add_mapping(struct footprint_sum *sum, const char *line)
 {
     char *at;
     uint64_t start = strtoull(line, &at, 16), end = strtoull(at + 1, &at, 16);
@@ -84,7 +81,7 @@ static bool add_mapping(struct sum *sum, const char *line)
 }
 
 /* `maps` is quick to read, and `smaps` adds how much of each mapping is there. */
-static bool add_mappings(struct sum *sum, const char *process, const char *name)
+static bool add_mappings(struct footprint_sum *sum, const char *process, const char *name)
 {
     FILE *file = fopen(path_from(process, name), "re");
     bool counted = false, any = false;
@@ -103,7 +100,7 @@ static bool add_mappings(struct sum *sum, const char *process, const char *name)
 
 /* Pages that forks share are split among them. Pages of files on disk can be dropped, so are free.
  */
-static void add_memory(struct sum *sum, const char *process)
+static void add_memory(struct footprint_sum *sum, const char *process)
 {
     AUTO_BUFFER struct buffer text = {0};
     if (read_file(AT_FDCWD, path_from(process, "smaps_rollup"), MAX_TEXT_BYTES, &text) < 0)
@@ -114,50 +111,17 @@ static void add_memory(struct sum *sum, const char *process)
         add_mappings(sum, process, "smaps");
 }
 
-/* A process whose first thread has ended shows its memory and files only under another thread. */
-static const char *live_thread(const char *process)
-{
-    const char *found = process;
-    DIR *threads =
-        access(path_from(process, "root"), F_OK) == 0 ? NULL : opendir(path_from(process, "task"));
-    for (struct dirent *entry; threads && (entry = readdir(threads));)
-        if (entry->d_name[0] != '.')
-            found = arena_format("%s/task/%s", process, entry->d_name);
-    if (threads)
-        closedir(threads);
-    return found;
-}
-
-static uint64_t bytes_in_tmpfs(const struct sandbox *sandbox)
+static uint64_t bytes_in_tmpfs(strings places)
 {
     uint64_t bytes = 0;
-    EACH(mount, sandbox->plan->spec.mounts) {
-        if (mount->kind != MOUNT_FILESYSTEM || !text_equal(mount->type, "tmpfs"))
-            continue;
-        AUTO_CLOSE int top = open_in_root(sandbox->ready[READY_ROOT], mount->destination, O_PATH);
+    EACH(path, places) {
+        AUTO_CLOSE int top = open_resolved(AT_FDCWD, *path, O_PATH, 0, RESOLVE_NO_MAGICLINKS);
         struct statfs space;
         if (top >= 0 && fstatfs(top, &space) == 0)
             bytes += (space.f_blocks - space.f_bfree) * (uint64_t)space.f_frsize +
                      (space.f_files - space.f_ffree) * INODE_BYTES;
     }
     return bytes;
-}
-
-/* That file lists the IPC namespace of whoever opened it, so a child joins the sandbox's. */
-static int open_segments(const char *process)
-{
-    AUTO_CLOSE int user = open(path_from(process, "ns/user"), O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int ipc = open(path_from(process, "ns/ipc"), O_RDONLY | O_CLOEXEC);
-    pid_t child = user < 0 || ipc < 0 ? -1 : 0;
-    AUTO_CLOSE int slot = child < 0 ? -1 : fcntl(ipc, F_DUPFD_CLOEXEC, 0);
-    if (slot >= 0 && (child = (pid_t)syscall(SYS_clone, CLONE_FILES, 0, 0, 0, 0)) == 0) {
-        int list = setns(user, CLONE_NEWUSER) < 0 || setns(ipc, CLONE_NEWIPC) < 0
-                       ? -1
-                       : open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
-        _exit(list < 0 || dup3(list, slot, O_CLOEXEC) < 0 || close(list) < 0);
-    }
-    int status;
-    return child > 0 && waitpid(child, &status, __WCLONE) > 0 && status == 0 ? take_fd(&slot) : -1;
 }
 
 /* The last two columns are the bytes in memory and in swap. */
@@ -181,7 +145,8 @@ static uint64_t bytes_in_segments(int segments)
  * no one's /proc; nor does a memfd in a hiding place. Such memory is taken to be the growth of the
  * machine's shared memory, but only as far as the sandbox has room for it and has caused faults.
  */
-static void infer_hidden(struct footprint *footprint, const struct sum *sum, uint64_t faults)
+static void infer_hidden(struct footprint *footprint, const struct footprint_sum *sum,
+                         uint64_t faults)
 {
     struct sysinfo machine = {0};
     sysinfo(&machine);
@@ -205,23 +170,20 @@ static void infer_hidden(struct footprint *footprint, const struct sum *sum, uin
 
 uint64_t footprint_measure(struct footprint *footprint, strings processes)
 {
-    struct sum sum = {.shared_bytes = bytes_in_tmpfs(footprint->sandbox)};
+    struct footprint_sum sum = {.shared_bytes = bytes_in_tmpfs(footprint->in_memory)};
     uint64_t faults = 0, cpu_ms = 0;
     strings threads = {0};
     EACH(process, processes) {
         struct member_counters counters = member_counters(*process);
         faults += counters.faults;
-        cpu_ms += counters.own_cpu_ms + counters.reaped_cpu_ms;
-        strings_add(&threads, live_thread(*process));
+        cpu_ms += counters.cpu_ms;
+        strings_add(&threads, member_live_thread(*process));
     }
     /* All descriptors first, so that a memfd that is also mapped counts once. */
     EACH(thread, threads)
         add_descriptors(&sum, *thread);
-    EACH(thread, threads) {
+    EACH(thread, threads)
         add_memory(&sum, *thread);
-        if (footprint->segments < 0)
-            footprint->segments = open_segments(*thread);
-    }
     sum.shared_bytes += bytes_in_segments(footprint->segments);
     footprint->ran = faults != footprint->faults || cpu_ms != footprint->cpu_ms;
     infer_hidden(footprint, &sum, excess(faults, footprint->faults));

@@ -4,11 +4,13 @@
  */
 #pragma once
 
-#include "monitor/monitor.h"
+#include <stdint.h>
+
+#include "base/text.h"
 
 struct footprint {
-    const struct sandbox *sandbox;
-    int segments; /* the sandbox's /proc/sysvipc/shm, or -1 */
+    strings in_memory; /* where it has a tmpfs */
+    int segments;      /* the sandbox's /proc/sysvipc/shm, or -1 */
     /* Shared memory that exists but that /proc does not show, as far as it can be inferred. */
     uint64_t hidden;
     uint64_t others_shared, resident, faults, cpu_ms; /* at the last measurement */
