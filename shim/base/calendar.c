@@ -1,6 +1,7 @@
 #include "base/calendar.h"
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <time.h>
 
 uint64_t calendar_now_us(void)
@@ -21,17 +22,9 @@ static unsigned days_in_month(unsigned year, unsigned month)
     return days[month] + (month == 1 && is_leap(year));
 }
 
-static char *put_digits(char *at, uint64_t number, int width, char after)
-{
-    for (int i = width; i-- > 0; number /= 10)
-        at[i] = (char)('0' + number % 10);
-    at[width] = after;
-    return at + width + 1;
-}
-
 struct timestamp calendar_timestamp(uint64_t microseconds)
 {
-    uint64_t seconds = microseconds / 1000000;
+    unsigned seconds = microseconds / 1000 % DAY_MS / 1000;
     uint64_t days = microseconds / 1000 / DAY_MS;
     unsigned year = 1970;
     unsigned month = 0;
@@ -41,13 +34,9 @@ struct timestamp calendar_timestamp(uint64_t microseconds)
         days -= days_in_month(year, month);
 
     struct timestamp stamp = {{0}};
-    char *at = put_digits(stamp.text, year, 4, '-');
-    at = put_digits(at, month + 1, 2, '-');
-    at = put_digits(at, days + 1, 2, 'T');
-    at = put_digits(at, seconds / 3600 % 24, 2, ':');
-    at = put_digits(at, seconds / 60 % 60, 2, ':');
-    at = put_digits(at, seconds % 60, 2, '.');
-    put_digits(at, microseconds, 6, 'Z');
+    snprintf(stamp.text, sizeof stamp.text, "%04u-%02u-%02uT%02u:%02u:%02u.%06uZ", year, month + 1,
+             (unsigned)days + 1, seconds / 3600, seconds / 60 % 60, seconds % 60,
+             (unsigned)(microseconds % 1000000));
     return stamp;
 }
 

@@ -21,6 +21,11 @@ static size_t add_cell(struct buffer *line, const char *text)
     return width;
 }
 
+void print_escaped_line(const char *text)
+{
+    columns_print_row(&(struct columns){0}, CELLS(text));
+}
+
 void columns_add_row(struct columns *table, struct cells row)
 {
     AUTO_BUFFER struct buffer scratch = {0};

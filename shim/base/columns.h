@@ -25,6 +25,8 @@ struct columns {
     LIST(struct cells) rows;
 };
 
+void print_escaped_line(const char *text);
+
 /* The texts must last until the table is printed. */
 void columns_add_row(struct columns *table, struct cells row);
 void columns_print(const struct columns *table);

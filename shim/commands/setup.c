@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/columns.h"
 #include "base/options.h"
 #include "base/path.h"
 #include "commands/commands.h"
@@ -91,13 +92,6 @@ static int locate_binary(struct registration *entry)
     return 0;
 }
 
-static void say(const char *text)
-{
-    AUTO_BUFFER struct buffer line = {0};
-    buffer_add_escaped(&line, text);
-    puts(line.data);
-}
-
 static int make_links(const struct setup_request *request)
 {
     EACH(entry, request->registrations)
@@ -111,13 +105,13 @@ static void report(const struct setup_request *request, const struct registratio
 {
     const char *name = entry->runtime.name;
     if (entry->link_target)
-        say(arena_format("Made the link %s.", entry->runtime.path));
+        print_escaped_line(arena_format("Made the link %s.", entry->runtime.path));
     if (entry->changed)
-        say(arena_format(request->remove ? "Removed %s from %s." : "Registered %s in %s.", name,
-                         path));
+        print_escaped_line(arena_format(
+            request->remove ? "Removed %s from %s." : "Registered %s in %s.", name, path));
     else
-        say(arena_format("%s is %s registered in %s.", name, request->remove ? "not" : "already",
-                         path));
+        print_escaped_line(arena_format("%s is %s registered in %s.", name,
+                                        request->remove ? "not" : "already", path));
 }
 
 static int apply(const struct setup_request *request, const struct config_file *old,
@@ -136,12 +130,12 @@ static int apply(const struct setup_request *request, const struct config_file *
     EACH(entry, request->registrations)
         report(request, entry, old->path);
     if (backup)
-        say(arena_format("The old file is %s.", backup));
+        print_escaped_line(arena_format("The old file is %s.", backup));
     if (changed && request->engine->reload)
-        say(arena_format("Now run: sudo %s", request->engine->reload));
+        print_escaped_line(arena_format("Now run: sudo %s", request->engine->reload));
     if (changed && !request->remove)
-        say(arena_format("Select it with %s%s", request->engine->usage,
-                         request->registrations.items[0].runtime.name));
+        print_escaped_line(arena_format("Select it with %s%s", request->engine->usage,
+                                        request->registrations.items[0].runtime.name));
     return 0;
 }
 

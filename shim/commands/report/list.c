@@ -25,12 +25,6 @@ struct record_listing {
     uint64_t began_us;
 };
 
-static void print_line(const struct record *record)
-{
-    print_json(record->line.text, record->line.size);
-    putchar('\n');
-}
-
 static int list_record(void *context, const struct record *record)
 {
     struct record_listing *listing = context;
@@ -38,12 +32,14 @@ static int list_record(void *context, const struct record *record)
         listing->to_skip--;
         return 0;
     }
-    if (listing->json)
-        print_line(record);
-    else
+    if (listing->json) {
+        print_json(record->line.text, record->line.size);
+        putchar('\n');
+    } else {
         columns_print_row(&list_columns, CELLS(arena_format("%.*sZ", SECONDS_SIZE, record->time),
                                                short_id(record->id), record->event_name,
                                                cut_to(summarize_record(record), MAX_SUMMARY)));
+    }
     return ferror(stdout) ? print_finish() : 0;
 }
 
@@ -71,9 +67,9 @@ int report_list(const char *dir, const struct record_filter *filter,
 static void print_heading(struct record_listing *listing, const struct record *record,
                           uint64_t time_us)
 {
-    AUTO_BUFFER struct buffer heading = {0};
-    buffer_add_escaped(&heading, arena_format("Run %s, begun %s", record->id, record->time));
-    printf("%s%s\n", listing->begun ? "\n" : "", heading.data);
+    if (listing->begun)
+        putchar('\n');
+    print_escaped_line(arena_format("Run %s, begun %s", record->id, record->time));
     listing->begun = true;
     listing->began_us = time_us;
 }

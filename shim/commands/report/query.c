@@ -228,11 +228,12 @@ const char *query_resolve_id(const char *dir, const char *typed)
     struct lookup lookup = {.typed = typed};
     struct query query = {.dir = dir, .quiet = true, .visit = note_match, .owner = &lookup};
     if (text_equal(typed, "last")) {
-        query.filter.events =
-            STRINGS(audit_event_names[EVENT_CREATE], audit_event_names[EVENT_REFUSED]);
+        struct record_filter runs = {0};
+        runs.events = STRINGS(audit_event_names[EVENT_CREATE], audit_event_names[EVENT_REFUSED]);
+        query.filter = runs;
         query.visit = note_latest;
         uint64_t count;
-        if (query_rewind(dir, &query.filter, 1, &query.from, &count) < 0)
+        if (query_rewind(dir, &runs, 1, &query.from, &count) < 0)
             return NULL;
     } else {
         query.filter.id = typed;

@@ -1,7 +1,6 @@
 #include "commands/report/suggest.h"
 
-#include <stdio.h>
-
+#include "base/columns.h"
 #include "commands/report/needs.h"
 #include "commands/report/print.h"
 
@@ -89,31 +88,27 @@ static void put_remarks(struct json_writer *writer, const struct needs *needs, b
     json_close_array(writer);
 }
 
-/* Line breaks are escaped, so logged text cannot end the comment. */
-static void print_comment(const char *text)
-{
-    AUTO_BUFFER struct buffer comment = {0};
-    buffer_add_escaped(&comment, text);
-    printf("// %s\n", comment.data);
-}
-
+/* Line breaks are escaped, so logged text cannot end a comment. */
 static void print_comments(const struct needs *needs)
 {
     const char *id = short_id(needs->id);
     if (needs->list.count)
-        print_comment(arena_format("What run %s needed. Its code chose these: read each one.", id));
+        print_escaped_line(
+            arena_format("// What run %s needed. Its code chose these: read each one.", id));
     else if (needs->failed)
-        print_comment(arena_format("Run %s failed, and the log shows no cause. A program can hide "
-                                   "that it needed root or a read-only place; `agentsbx audit show "
-                                   "%s` lists what the policy changed.",
-                                   id, id));
+        print_escaped_line(
+            arena_format("// Run %s failed, and the log shows no cause. A program can hide "
+                         "that it needed root or a read-only place; `agentsbx audit show "
+                         "%s` lists what the policy changed.",
+                         id, id));
     else
-        print_comment(arena_format("The policy did not stop run %s.", id));
+        print_escaped_line(arena_format("// The policy did not stop run %s.", id));
     EACH(need, needs->list) {
         const char *key = key_of(need);
-        print_comment(arena_format("%s %s: %s", key ? key : "Not lifted:", need->name, need->why));
+        print_escaped_line(
+            arena_format("// %s %s: %s", key ? key : "Not lifted:", need->name, need->why));
         if (need->danger)
-            print_comment(arena_format("    DANGEROUS: %s", need->danger));
+            print_escaped_line(arena_format("//     DANGEROUS: %s", need->danger));
     }
 }
 

@@ -1,6 +1,7 @@
 /*
  * Small edits to a TOML file. A TOML library would write the file afresh and lose its comments, so
- * this only finds where each statement lies, and leaves every other byte alone.
+ * this only finds where each statement lies, and leaves every other byte alone. A drop-in file
+ * would not do: in containerd 1.x an import replaces all the settings of each plugin that it names.
  */
 #pragma once
 
@@ -25,7 +26,6 @@ int toml_parse(const char *text, struct toml *out);
 
 /* A copy of `path` with `name` appended. */
 strings toml_child(strings path, const char *name);
-bool toml_within(strings path, strings table);
 /* The header or key of exactly this name, or NULL. */
 const struct toml_statement *toml_find(const struct toml *toml, strings path);
 const char *toml_value(const struct toml *toml, strings path); /* as written, or NULL */
@@ -34,8 +34,6 @@ strings toml_strings(const struct toml *toml, strings path);
 /* The names of the keys and tables directly in a table. */
 strings toml_members(const struct toml *toml, strings table);
 
-/* Fails if an inline table or a dotted key has a part in defining the table. */
-int toml_check_editable(const struct toml *toml, strings table);
 /* `value` is TOML. */
 int toml_set(struct toml *toml, strings path, const char *value);
 /* Removes a key, or a table with all in it. Comments stay. */

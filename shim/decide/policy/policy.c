@@ -29,24 +29,14 @@ enum limit limit_named(const char *name)
         return json_read_strict(value, fields, out);                  \
     }
 
-static int add_to_list(const struct json *value, strings *list, json_reader *read_item)
-{
-    if (value->type == JSON_NULL) {
-        *list = (strings){0};
-        return 0;
-    }
-    if (json_expect(value, JSON_ARRAY) < 0)
-        return -1;
-    JSON_EACH(item, value)
-        if (read_item(item, LIST_ADD(list)) < 0)
-            return -1;
-    return 0;
-}
-
 #define ADDING_LIST(name, read_item)                     \
+    JSON_LIST_READER(name##_each, strings, read_item)    \
     static int name(const struct json *value, void *out) \
     {                                                    \
-        return add_to_list(value, out, read_item);       \
+        if (value->type != JSON_NULL)                    \
+            return name##_each(value, out);              \
+        *(strings *)out = (strings){0};                  \
+        return 0;                                        \
     }
 
 static int read_inner_path(const struct json *value, void *out)

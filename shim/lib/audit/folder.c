@@ -97,28 +97,18 @@ int folder_open_file(int dir, const char *name, int flags, struct stat *status)
     return -1;
 }
 
-static int by_name(const void *left, const void *right)
-{
-    return strcmp(((const struct day *)left)->file, ((const struct day *)right)->file);
-}
-
 int folder_list_days(int dir, day_list *out)
 {
-    AUTO_CLOSE int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    if (!entries)
-        return -1;
-    take_fd(&fd);
+    struct dirent **names = NULL;
+    int count = scandirat(dir, ".", &names, NULL, alphasort);
     *out = (day_list){0};
-    for (struct dirent *entry; errno = 0, (entry = readdir(entries));)
-        if (is_day_file(entry->d_name))
-            memcpy(LIST_ADD(out)->file, entry->d_name, sizeof day_pattern.file);
-    int cause = errno;
-    closedir(entries);
-    if (out->count)
-        qsort(out->items, out->count, sizeof *out->items, by_name);
-    errno = cause;
-    return cause ? -1 : 0;
+    for (int i = 0; i < count; i++) {
+        if (is_day_file(names[i]->d_name))
+            memcpy(LIST_ADD(out)->file, names[i]->d_name, sizeof day_pattern.file);
+        free(names[i]);
+    }
+    free(names);
+    return count < 0 ? -1 : 0;
 }
 
 static int set_lock(int fd, short type, off_t start, off_t size)

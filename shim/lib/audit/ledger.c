@@ -1,11 +1,11 @@
 #include "lib/audit/ledger.h"
 
-#include <dirent.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/digest.h"
 #include "base/fd.h"
+#include "base/walk.h"
 #include "lib/audit/folder.h"
 
 enum {
@@ -72,15 +72,17 @@ static bool is_stale(const struct stat *status)
     return (uint64_t)status->st_mtime * 1000 / DAY_MS < (now_ms() - MINUTE_MS) / DAY_MS;
 }
 
-static void remove_if_stale(int shelf, const char *name)
+static enum walk_next remove_if_stale(void *unused, const struct walk_entry *file)
 {
     struct stat status;
-    if (fstatat(shelf, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !is_stale(&status))
-        return;
-    AUTO_CLOSE int ledger = folder_open_file(shelf, name, O_RDWR, &status);
+    (void)unused;
+    if (fstatat(file->dir, file->name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !is_stale(&status))
+        return WALK_SKIP;
+    AUTO_CLOSE int ledger = folder_open_file(file->dir, file->name, O_RDWR, &status);
     if (ledger >= 0 && lock_try(ledger, 0, 0) == 0 && fstat(ledger, &status) == 0 &&
         status.st_nlink && is_stale(&status))
-        unlinkat(shelf, name, 0);
+        unlinkat(file->dir, file->name, 0);
+    return WALK_SKIP;
 }
 
 /* Ledgers are spread over 256 shelves, and each new one tidies its own. */
@@ -91,14 +93,7 @@ static int tidy_shelf(int dir, const char *name)
     if (errno != EEXIST)
         return -1;
     AUTO_CLOSE int shelf = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *entries = shelf < 0 ? NULL : fdopendir(shelf);
-    if (!entries)
-        return -1;
-    for (struct dirent *entry; (entry = readdir(entries));)
-        remove_if_stale(shelf, entry->d_name);
-    take_fd(&shelf);
-    closedir(entries);
-    return 0;
+    return shelf < 0 ? -1 : walk_tree(shelf, 0, remove_if_stale, NULL);
 }
 
 int ledger_open(int admission_dir, const char *session)

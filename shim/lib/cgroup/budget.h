@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum {
-    /* Of a core. The proxies have this much together, and so do the supervisors and the sweeper. */
+    /* Of a core. The proxies have this much together, and so do the monitors and the sweeper. */
     BUDGET_OWN_PERCENT = 4
 };
 
