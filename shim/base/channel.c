@@ -182,3 +182,26 @@ void message_close_fds(struct message *message)
     for (size_t i = 0; i < MESSAGE_MAX_FDS; i++)
         close_fd(&message->fds[i]);
 }
+
+size_t fds_gather(int *fds, size_t count, uint32_t *present)
+{
+    size_t gathered = 0;
+    *present = 0;
+    for (size_t i = 0; i < count; i++) {
+        int fd = take_fd(&fds[i]);
+        *present |= (uint32_t)(fd >= 0) << i;
+        if (fd >= 0)
+            fds[gathered++] = fd;
+    }
+    return gathered;
+}
+
+void message_spread_fds(struct message *message, uint32_t present)
+{
+    int left = __builtin_popcount(present);
+    for (int place = MESSAGE_MAX_FDS - 1; place >= 0; place--)
+        if (present >> place & 1) {
+            int fd = take_fd(&message->fds[--left]);
+            message->fds[place] = fd;
+        }
+}

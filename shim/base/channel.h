@@ -40,5 +40,10 @@ int channel_await(int channel, uint32_t type);
 int message_body(const struct message *message, void *out, size_t size);
 void message_close_fds(struct message *message);
 
+/* For a list with gaps: moves the open descriptors to its front, and sets a bit for each place. */
+size_t fds_gather(int *fds, size_t count, uint32_t *present);
+/* Puts them back in those places. */
+void message_spread_fds(struct message *message, uint32_t present);
+
 /* One datagram of raw bytes with descriptors, as other programs' protocols want it. */
 int send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t fd_count);

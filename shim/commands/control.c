@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "commands/common.h"
-#include "launch/launch.h"
+#include "launch/sandbox.h"
 #include "lib/state/control.h"
 #include "monitor/records.h"
 
@@ -33,11 +33,10 @@ int command_kill(const struct globals *globals, strings args)
         return -1;
     if (operands.count < 1 || operands.count > 2)
         return fail("kill takes a container id and, if not TERM, a signal");
-    struct kill_request request = {operands.count == 2 ? parse_signal(operands.items[1]) : SIGTERM,
-                                   all};
-    if (request.signal < 0 || state_load(globals->root, operands.items[0], &state) < 0)
+    int signal = operands.count == 2 ? parse_signal(operands.items[1]) : SIGTERM;
+    if (signal < 0 || state_load(globals->root, operands.items[0], &state) < 0)
         return -1;
-    if (control_ask(state.dir, CONTROL_KILL, &request, sizeof request, NULL, 0, NULL) == 0)
+    if (sandbox_kill(&state, signal, all) == 0)
         return 0;
     if (!error_is(FAILURE_NOT_RUNNING))
         return -1;
@@ -48,12 +47,6 @@ int command_kill(const struct globals *globals, strings args)
     if (all || frozen)
         return cgroup_signal(&state.cgroups, SIGKILL, 0);
     return fail("container not running");
-}
-
-static int probe_supervisor(const struct state *state)
-{
-    struct kill_request no_signal = {0, false};
-    return control_ask(state->dir, CONTROL_KILL, &no_signal, sizeof no_signal, NULL, 0, NULL);
 }
 
 static int set_frozen(const struct globals *globals, strings args, bool frozen)
@@ -69,12 +62,12 @@ static int set_frozen(const struct globals *globals, strings args, bool frozen)
     if (!cgroup_exists(&state.cgroups))
         return fail("pausing needs a cgroup, and this sandbox has none");
     /* Requests are served in turn, so an answer means that a start under way is over. */
-    if ((frozen && probe_supervisor(&state) < 0) ||
+    if ((frozen && sandbox_kill(&state, 0, false) < 0) ||
         record_event(&state.audit, id, frozen ? EVENT_PAUSE : EVENT_RESUME) < 0 ||
         cgroup_freeze(&state.cgroups, frozen) < 0)
         return -1;
     /* If it ended meanwhile, nothing is left to thaw init so that it can exit. */
-    if (frozen && probe_supervisor(&state) < 0) {
+    if (frozen && sandbox_kill(&state, 0, false) < 0) {
         cgroup_freeze(&state.cgroups, false);
         return fail("container not running");
     }

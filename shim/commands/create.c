@@ -2,11 +2,10 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "commands/attach.h"
 #include "commands/common.h"
 #include "decide/host/host.h"
-#include "launch/attach.h"
-#include "launch/init/hooks.h"
-#include "launch/launch.h"
+#include "launch/sandbox.h"
 #include "launch/self.h"
 #include "monitor/records.h"
 
@@ -39,11 +38,9 @@ static int parse_flags(const struct globals *globals, strings args, struct creat
     return 0;
 }
 
-static int plan_launch(struct create_flags *flags, struct request *request, struct spec *spec,
-                       struct hardened *plan)
+static int read_request(struct create_flags *flags, struct request *request, struct spec *spec)
 {
     unsigned preserved = 0;
-    *plan = (struct hardened){.request = *request};
     if (geteuid() != 0)
         return fail("containers need root; without it, use `agentsbx sandbox`");
     if (parse_number_option("--preserve-fds", flags->preserve_fds, &preserved) < 0 ||
@@ -52,70 +49,47 @@ static int plan_launch(struct create_flags *flags, struct request *request, stru
     if (spec->process.terminal && !flags->console_socket && !flags->launch.attached)
         return fail(
             "a process with a terminal needs --console-socket, unless it runs in the foreground");
-    if (attach_streams(spec->process.terminal, flags->console_socket, preserved,
-                       &flags->launch.streams) < 0)
-        return -1;
-    return harden(request, plan);
+    request->preserved_fds = preserved;
+    return attach_streams(spec->process.terminal, flags->console_socket, preserved,
+                          &flags->launch.streams);
 }
 
-static int create(const struct globals *globals, struct create_flags *flags, struct launched *out)
+static int create(const struct globals *globals, struct create_flags *flags,
+                  struct sandbox_handle *out)
 {
     struct policy *policy = NEW(struct policy);
     struct spec *spec = NEW(struct spec);
-    struct hardened *plan = NEW(struct hardened);
-    if (policy_load(globals->policy, policy) < 0 || self_protect(policy, globals->argv) < 0)
+    if (policy_load(globals->policy, policy) < 0 ||
+        self_protect(policy_forbids_root(policy), globals->argv) < 0)
         return -1;
-    struct request request = {flags->id, flags->bundle, spec, policy, host_survey(globals->root),
-                              false};
-    if (plan_launch(flags, &request, spec, plan) < 0) {
-        record_refusal(plan, &plan->main);
+    struct request request = {flags->id, flags->bundle, spec, policy,
+                              .host = host_survey(globals->root)};
+    if (read_request(flags, &request, spec) < 0) {
+        record_unread_request(&request);
         return -1;
     }
-    if (launch(plan, &flags->launch, out) < 0)
+    if (sandbox_create(&request, &flags->launch, out) < 0)
         return -1;
-    return write_pid_file(flags->pid_file, out->state.init.pid) < 0 ? launch_abandon(out) : 0;
+    return write_pid_file(flags->pid_file, out->state.init.pid) < 0 ? sandbox_abandon(out) : 0;
 }
 
 int command_create(const struct globals *globals, strings args)
 {
     struct create_flags flags;
-    struct launched sandbox;
+    struct sandbox_handle sandbox;
     return parse_flags(globals, args, &flags) < 0 ? -1 : create(globals, &flags, &sandbox);
-}
-
-static int run_prestart_hooks(struct state *state)
-{
-    if (!state->prestart.count || state_status(state) != STATUS_CREATED ||
-        hooks_run(state->prestart, HOOK_PRESTART, state, STATUS_CREATED) == 0)
-        return 0;
-    KEEP_FAILURE;
-    if (state_lock(state) == 0)
-        teardown(state);
-    return -1;
-}
-
-static int start(struct state *state)
-{
-    if (run_prestart_hooks(state) < 0)
-        return -1;
-    if (control_ask(state->dir, CONTROL_START, NULL, 0, NULL, 0, NULL) < 0)
-        return -1;
-    EACH(hook, state->poststart)
-        if (hooks_run((hook_list){hook, 1}, HOOK_POSTSTART, state, STATUS_RUNNING) < 0)
-            print_notice(error_text());
-    return 0;
 }
 
 int command_start(const struct globals *globals, strings args)
 {
-    struct state state;
-    return parse_container(globals, args, NULL, &state) < 0 ? -1 : start(&state);
+    struct sandbox_handle sandbox = {.link = -1};
+    return parse_container(globals, args, NULL, &sandbox.state) < 0 ? -1 : sandbox_start(&sandbox);
 }
 
 int command_run(const struct globals *globals, strings args)
 {
     struct create_flags flags;
-    struct launched sandbox;
+    struct sandbox_handle sandbox;
     struct outcome outcome;
     if (parse_flags(globals, args, &flags) < 0)
         return -1;
@@ -123,11 +97,11 @@ int command_run(const struct globals *globals, strings args)
     flags.launch.ephemeral = !flags.detach && !flags.keep;
     if (create(globals, &flags, &sandbox) < 0)
         return -1;
-    if (start(&sandbox.state) < 0)
-        return launch_abandon(&sandbox);
+    if (sandbox_start(&sandbox) < 0)
+        return sandbox_abandon(&sandbox);
     if (flags.detach)
         return 0;
-    if (attach_wait(sandbox.link, &outcome) < 0)
-        return launch_abandon(&sandbox);
-    return launch_finish(&sandbox, !flags.keep) < 0 ? -1 : outcome.exit_code;
+    if (sandbox_wait(sandbox.link, (struct loop){0}, true, &outcome) < 0)
+        return sandbox_abandon(&sandbox);
+    return sandbox_finish(&sandbox, !flags.keep) < 0 ? -1 : outcome.exit_code;
 }

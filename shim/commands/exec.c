@@ -1,14 +1,14 @@
-/* exec. The supervisor hardens and starts the process; this command stands in for it. */
+/* exec. The sandbox's monitor hardens the process, under the policy that it was created with. */
 #include <signal.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/process.h"
+#include "commands/attach.h"
 #include "commands/common.h"
 #include "commands/failure.h"
-#include "launch/attach.h"
+#include "launch/self.h"
 
 struct exec_flags {
     const char *process_file, *console_socket, *pid_file, *preserve_fds, *cwd, *user;
@@ -70,79 +70,19 @@ static int process_file(struct exec_flags *flags)
     return file_in_memory(text.data, text.size);
 }
 
-/* Returns a link to the process's supervisor once it has started. */
-static int request_exec(const struct state *state, struct exec_flags *flags)
+static int start_exec(const struct state *state, struct exec_flags *flags, struct exec_handle *out)
 {
     unsigned preserved = 0;
-    struct outer_streams streams;
     if (parse_number_option("--preserve-fds", flags->preserve_fds, &preserved) < 0)
         return -1;
     AUTO_CLOSE int file = process_file(flags);
+    struct exec_order order = {file, !flags->process_file, .attached = !flags->detach};
     if (file >= 0 && flags->tty && flags->detach && !flags->console_socket)
         return fail("a detached process with a terminal needs --console-socket");
-    if (file < 0 || attach_streams(flags->tty, flags->console_socket, preserved, &streams) < 0)
+    if (file < 0 ||
+        attach_streams(flags->tty, flags->console_socket, preserved, &order.streams) < 0)
         return -1;
-
-    int fds[MESSAGE_MAX_FDS] = {file};
-    memcpy(fds + 1, streams.fds, sizeof streams.fds);
-    struct exec_request request = {(uint32_t)streams.count, streams.engine_terminal,
-                                   !flags->process_file};
-    int link = control_open(state->dir, CONTROL_EXEC, &request, sizeof request, fds,
-                            streams.count + 1, NULL);
-    for (size_t i = 0; i < streams.count; i++)
-        close_fd(&streams.fds[i]);
-    return link;
-}
-
-/* The engine waits for this pid and signals it, and reads the command's output to its end. */
-static _Noreturn void stand_in(int channel)
-{
-    struct message started;
-    struct outcome outcome;
-    bool told = setsid() >= 0 && close_others(0, &channel, 1) == 0 &&
-                channel_expect(channel, CONTROL_OK, &started) == 0 &&
-                attach_wait(started.fds[0], &outcome) == 0;
-    _exit(told ? outcome.exit_code : 128 + SIGKILL);
-}
-
-/* The supervisor hears of it before the exec starts, since the exec can end the sandbox at once.
- * That only orders the two exits, so a sandbox that has just ended is no failure here. */
-static pid_t fork_stand_in(const struct state *state, int *channel)
-{
-    int ends[2];
-    if (channel_pair(ends) < 0)
-        return -1;
-    AUTO_CLOSE int theirs = ends[1];
-    *channel = ends[0];
-    pid_t pid = fork();
-    if (pid == 0)
-        stand_in(theirs);
-    if (pid < 0)
-        return fail_errno("fork");
-    AUTO_CLOSE int pidfd = process_open(pid);
-    if (pidfd >= 0)
-        (void)control_ask(state->dir, CONTROL_STAND_IN, NULL, 0, &pidfd, 1, NULL);
-    return pid;
-}
-
-static int report_refusal(void)
-{
-    return report_failure(error_exit_code(1));
-}
-
-static int exec_detached(const struct state *state, struct exec_flags *flags)
-{
-    AUTO_CLOSE int channel = -1;
-    pid_t pid = fork_stand_in(state, &channel);
-    if (pid < 0)
-        return -1;
-    AUTO_CLOSE int link = request_exec(state, flags);
-    if (link >= 0 && channel_send(channel, CONTROL_OK, NULL, 0, &link, 1) == 0 &&
-        write_pid_file(flags->pid_file, pid) == 0)
-        return 0;
-    kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
-    return report_refusal();
+    return sandbox_exec(state, &order, out);
 }
 
 int command_exec(const struct globals *globals, strings args)
@@ -170,16 +110,22 @@ int command_exec(const struct globals *globals, strings args)
         return fail("exec takes a container id");
     flags.command = strings_from(operands.items + 1 + text_equal(operands.items[1], "--"));
 
+    if (state_load(globals->root, operands.items[0], &state) < 0 ||
+        self_protect(state.never_root, globals->argv) < 0)
+        return -1;
     AUTO_CLOSE int signals = signals_capture();
-    if (signals < 0 || state_load(globals->root, operands.items[0], &state) < 0)
-        return -1;
-    if (flags.detach)
-        return exec_detached(&state, &flags);
-    AUTO_CLOSE int link = request_exec(&state, &flags);
-    if (link < 0)
-        return report_refusal();
+    struct exec_handle exec;
     struct outcome outcome = {0};
-    if (write_pid_file(flags.pid_file, getpid()) < 0 || attach_wait(link, &outcome) < 0)
+    if (signals < 0 || start_exec(&state, &flags, &exec) < 0)
+        return report_failure(error_exit_code(1));
+    if (write_pid_file(flags.pid_file, flags.detach ? exec.parent : getpid()) < 0) {
+        kill(exec.parent, SIGKILL);
         return -1;
+    }
+    if (flags.detach)
+        return 0;
+    if (sandbox_wait(exec.link, (struct loop){0}, true, &outcome) < 0)
+        return -1;
+    waitpid(exec.parent, NULL, 0);
     return outcome.exit_code;
 }

@@ -7,6 +7,7 @@
 #include "decide/host/host.h"
 #include "lib/kernel/filter.h"
 #include "monitor/records.h"
+#include "workers/streams/examine.h"
 
 static int print_changes(const struct hardened *plan, bool json)
 {
@@ -28,6 +29,22 @@ static int print_changes(const struct hardened *plan, bool json)
     return 0;
 }
 
+static void note_objection(void *objection, const struct rule *rule, enum rule_place place)
+{
+    const char **first = objection;
+    *first = *first ? *first : rule_objection(rule, place, false);
+}
+
+/* What the stream worker would find in the command line. A script is not there to be read yet. */
+static int check_code(const struct hardened *plan)
+{
+    const char *objection = NULL;
+    struct examiner examiner = {plan->request.policy, &plan->main, note_objection, &objection};
+    if (examine_code(&examiner, (const int[EXAMINED_FDS]){-1, -1, -1}, &(struct code_facts){0}) < 0)
+        return -1;
+    return objection ? fail("%s", objection) : 0;
+}
+
 int command_explain(const struct globals *globals, strings args)
 {
     bool json = false;
@@ -43,14 +60,10 @@ int command_explain(const struct globals *globals, strings args)
     struct hardened plan;
     const char *bundle = path_clean(path_from(current_folder(), operands.items[0]));
     /* Engines name the bundle after the container, and its own files are known by that id. */
-    struct request request = {path_name(bundle),
-                              bundle,
-                              &spec,
-                              &policy,
-                              host_survey_assuming_files(globals->root),
-                              false};
+    struct request request = {path_name(bundle), bundle, &spec, &policy,
+                              .host = host_survey_assuming_files(globals->root)};
     if (policy_load(globals->policy, &policy) < 0 || spec_load(bundle, &spec) < 0 ||
-        harden(&request, &plan) < 0)
+        harden(&request, &plan) < 0 || check_code(&plan) < 0)
         return -1;
     return print_changes(&plan, json);
 }

@@ -146,7 +146,7 @@ static int prepare(const struct globals *globals, strings args, struct order *or
     struct job *job = &order->job;
     /* Nothing is read before self_protect, which may start the command again. */
     if (parse_order(args, order) < 0 || policy_load(globals->policy, policy) < 0 ||
-        self_protect(policy, globals->argv) < 0 ||
+        self_protect(policy_forbids_root(policy), globals->argv) < 0 ||
         runner_prepare(policy, globals->root, runner) < 0 ||
         (job->language && !script_language(policy, job->language)) ||
         read_signature(order->signature_file, &job->signature) < 0)
@@ -184,8 +184,6 @@ static int run(const struct globals *globals, strings args)
         unsigned most = cores < BATCH_MAX_JOBS ? cores : BATCH_MAX_JOBS;
         return batch_run(&order.job, &runner, order.at_once ? order.at_once : most);
     }
-    if (isatty(STDIN_FILENO) && typeahead_expect() < 0)
-        return -1;
     if (!order.json)
         return job_run(&order.job, &runner, &result.outcome) < 0 ? -1 : result.outcome.exit_code;
     capture_job(&order.job, &runner, &result);

@@ -8,7 +8,6 @@
 
 #include "base/calendar.h"
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "launch/init/hooks.h"
 #include "launch/init/init.h"
@@ -28,8 +27,6 @@ struct creation {
     struct hardened *plan;
     const struct launch_options *options;
     struct state *state;
-    struct filter filter;
-    struct launch_process command; /* what init starts */
     struct rootfs rootfs;
     struct supervisor_setup supervisor;
     int enclosure, link, furnished;
@@ -53,14 +50,6 @@ static int block_signals(struct creation *making)
     return sigprocmask(SIG_SETMASK, &all, NULL) < 0 ? fail_errno("block signals") : 0;
 }
 
-static int compile_filter(struct creation *making)
-{
-    if (making->supervisor.sandbox.delegation.folder)
-        return 0;
-    return filter_compile_cached(&making->plan->syscalls, path_from(runtime_folder(), "filters"),
-                                 &making->filter);
-}
-
 /* Whatever kills this process from here on, `delete` knows what to look for. */
 static int record_intent(struct creation *making)
 {
@@ -74,6 +63,7 @@ static int record_intent(struct creation *making)
         return fail("no cgroup can be made here, so the limits would not hold");
     state->bundle = plan->request.bundle ? plan->request.bundle : "";
     state->rootfs = plan->spec.root.path;
+    state->never_root = plan->never_root;
     state->created = arena_text(calendar_now().text);
     state->annotations = plan->spec.annotations;
     state->audit = plan->request.policy->audit;
@@ -89,13 +79,12 @@ static int begin_pacing(struct creation *making)
     return pacing_begin(&making->state->cgroups, making->plan->main.limits[LIMIT_CPUS]);
 }
 
-static int prepare_delegate(struct creation *making)
+static int prepare_backend(struct creation *making)
 {
-    struct delegation delegation = making->supervisor.sandbox.delegation;
-    if (!delegation.folder)
-        return 0;
-    making->rootfs.place = delegate_rootfs(delegation);
-    return delegate_prepare_create(delegation, &making->command);
+    struct backend *backend = &making->supervisor.sandbox.backend;
+    int result = backend_prepare(making->plan, making->options->state_root, backend);
+    making->rootfs.place = backend->rootfs_place;
+    return result;
 }
 
 /* A shell's soft limit is 1,024. Each id-mapped mount takes a descriptor, and without root the
@@ -153,7 +142,6 @@ static int open_sources(struct creation *making)
         rootfs_close(&making->rootfs);
         if (harden_share_host_uids(plan, arena_text(error_text())) < 0)
             return -1;
-        making->command.host_uid = plan->main.host_uid;
         result = rootfs_open_sources(&making->rootfs);
     }
     EACH(mount, plan->spec.mounts) {
@@ -191,9 +179,9 @@ static _Noreturn void be_init(struct creation *making, int channel)
         close_fd(others[i]);
     for (size_t i = 0; i < making->supervisor.streams.count; i++)
         close_fd(&making->supervisor.streams.fds[i]);
-    init_main(&(struct init_setup){making->plan, &making->filter, *making->state, making->rootfs,
-                                   making->rootless, sandbox->new_keyring, sandbox->delegation,
-                                   &making->command, channel, sandbox->users});
+    init_main(&(struct init_setup){making->plan, &sandbox->backend, *making->state, making->rootfs,
+                                   making->rootless, sandbox->new_keyring, channel,
+                                   sandbox->users});
 }
 
 static int fork_init(struct creation *making)
@@ -341,10 +329,9 @@ static int await_supervisor(struct creation *making)
 static int (*const steps[])(struct creation *) = {
     await_admission,       /* first, as it may wait */
     block_signals,         /* before any fork */
-    compile_filter,        /* or take it from the cache */
     record_intent,         /* before anything that would have to be undone */
     begin_pacing,          /* for the sweeper and the supervisor */
-    prepare_delegate,      /* if the policy names one */
+    prepare_backend,       /* the filters, or a delegate's config */
     allow_many_files,      /* for the next two */
     start_sweeper,         /* before init, whose PID namespace it encloses */
     open_sources,          /* those that init could not open */
@@ -380,17 +367,18 @@ static int undo(struct creation *making)
     return -1;
 }
 
-int launch(struct hardened *plan, const struct launch_options *options, struct launched *out)
+int launch(struct hardened *plan, const struct launch_options *options, struct sandbox_handle *out)
 {
-    *out = (struct launched){
-        .state = {.root = options->state_root, .id = plan->request.id, .dir = -1}, .link = -1};
+    *out = (struct sandbox_handle){
+        .state = {.root = options->state_root, .id = plan->request.id, .dir = -1},
+        .plan = plan,
+        .link = -1};
     struct creation *making = NEW(struct creation);
     *making = (struct creation){
         .plan = plan,
         .options = options,
         .state = &out->state,
         .rootless = geteuid() != 0,
-        .command = plan->main,
         .rootfs = {.spec = &plan->spec,
                    .cgroups = &out->state.cgroups,
                    .pivot = !options->no_pivot,
@@ -398,8 +386,6 @@ int launch(struct hardened *plan, const struct launch_options *options, struct l
         .supervisor =
             {
                 .sandbox = {.plan = plan,
-                            .filter = &making->filter,
-                            .delegation = delegation_for(plan, options->state_root),
                             .state.dir = -1,
                             .init = -1,
                             .users = -1,
@@ -421,32 +407,12 @@ int launch(struct hardened *plan, const struct launch_options *options, struct l
         if (steps[i](making) < 0)
             return undo(making);
     close_fd(&making->enclosure);
+    if (!options->attached)
+        close_fd(&making->link);
     out->link = making->link;
     out->furnished = making->furnished;
     if (flock(out->state.dir, LOCK_UN) == 0)
         return 0;
     error_set(errno, "unlock the state");
-    return launch_abandon(out);
-}
-
-int launch_finish(struct launched *sandbox, bool delete)
-{
-    struct state *state = &sandbox->state;
-    close_fd(&sandbox->link);
-    waitpid(state->init.pid, NULL, 0);
-    if (!delete)
-        return 0;
-    if (state_lock(state) < 0)
-        return errno == ENOENT ? 0 : -1; /* someone else has deleted it */
-    return teardown(state);
-}
-
-int launch_abandon(struct launched *sandbox)
-{
-    KEEP_FAILURE;
-    /* Init is our child and not yet reaped, so the pid is still its own. */
-    kill(sandbox->state.init.pid, SIGKILL);
-    cgroup_signal(&sandbox->state.cgroups, SIGKILL, 0);
-    launch_finish(sandbox, true);
-    return -1;
+    return sandbox_abandon(out);
 }

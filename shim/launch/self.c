@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -11,12 +12,12 @@
 #include "base/places.h"
 #include "lib/kernel/mounts.h"
 
-static bool is_out_of_reach(const struct policy *policy, int binary)
+static bool is_out_of_reach(bool never_root, int binary)
 {
     struct stat file;
     struct statvfs mount;
     /* The group's bits also bound any ACL. */
-    if (policy->harden && fstat(binary, &file) == 0 && file.st_uid == 0 &&
+    if (never_root && fstat(binary, &file) == 0 && file.st_uid == 0 &&
         !(file.st_mode & (S_IWGRP | S_IWOTH)))
         return true;
     int seals = fcntl(binary, F_GET_SEALS);
@@ -44,12 +45,12 @@ static int readonly_mount(int binary)
     return take_fd(&tree);
 }
 
-int self_protect(const struct policy *policy, const char *const *argv)
+int self_protect(bool never_root, const char *const *argv)
 {
     AUTO_CLOSE int binary = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     if (binary < 0)
         return fail_errno("open the agentsbx program");
-    if (is_out_of_reach(policy, binary))
+    if (is_out_of_reach(never_root, binary))
         return prctl(PR_SET_NAME, "agentsbx") < 0 ? fail_errno("set the process name") : 0;
 
     AUTO_CLOSE int safe = geteuid() == 0 ? readonly_mount(binary) : -1;

@@ -12,8 +12,6 @@
 
 enum {
     HEAD_BYTES = 4096,
-    MAX_PATHS = 64,
-    MAX_SHOWN_BYTES = 150,
 };
 
 static const char *resolve(const struct run *run, const char *path)
@@ -95,24 +93,11 @@ static bool host_has_public(const char *path)
     return found >= 0;
 }
 
-static const char *find_in_output(const struct run *run, const struct buffer *output)
+static const char *find_among_named(const struct run *run)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._@+-";
-    size_t tried = 0;
-    /* From the end, where the complaint that ended it is. */
-    for (size_t end = output->size, start; end && tried < MAX_PATHS; end = start ? start - 1 : 0) {
-        for (start = end;
-             start && output->data[start - 1] && strchr(plain, output->data[start - 1]);)
-            start--;
-        while (end > start && output->data[end - 1] == '.')
-            end--;
-        if (end == start || output->data[start] != '/' || end - start > MAX_SHOWN_BYTES)
-            continue;
-        tried++;
-        const char *named = arena_copy(output->data + start, end - start);
-        const char *path = is_missing(run, named) ? resolve(run, named) : NULL;
-        if (path && strlen(path) <= MAX_SHOWN_BYTES && host_has_public(path))
+    EACH(named, run->verdict.named_paths) {
+        const char *path = is_missing(run, *named) ? resolve(run, *named) : NULL;
+        if (path && strlen(path) <= MAX_NAMED_PATH_BYTES && host_has_public(path))
             return path;
     }
     return NULL;
@@ -122,8 +107,8 @@ const char *absent_host_file(const struct run *run)
 {
     if (run->plan->caller.engine != ENGINE_SANDBOX || run->plan->spec.root.path)
         return NULL;
-    const char *path = find_in_output(run, &run->err.recent);
-    if (!path && !(path = find_in_output(run, &run->out.recent)))
+    const char *path = find_among_named(run);
+    if (!path)
         return NULL;
     if (path_within(path, "/etc"))
         return arena_format(

@@ -29,7 +29,7 @@ static void on_heartbeat(void *owner, short events)
     if (run->phase == PHASE_REPORTED)
         return;
     deadline_note_exec(run);
-    run->heartbeat.due_ms =
+    run->deadline.heartbeat.due_ms =
         clock_monotonic_ms() + run->plan->main.limits[LIMIT_TIMEOUT] / BEATS_PER_TIMEOUT + 1;
 }
 
@@ -62,7 +62,7 @@ static void arm(struct run *run, uint64_t span_ms)
     if (allowance_ms(run) < span_ms)
         span_ms = allowance_ms(run);
     if (span_ms != UNLIMITED)
-        run->deadline.due_ms = run->started_ms + span_ms + 1; /* the clock rounds down */
+        run->deadline.timer.due_ms = run->started_ms + span_ms + 1; /* the clock rounds down */
 }
 
 static void stop(struct run *run, uint64_t span_ms)
@@ -86,22 +86,21 @@ static void on_deadline(void *owner, short events)
     uint64_t now = clock_monotonic_ms();
     uint64_t span_ms = own_span_ms(run);
     arm(run, span_ms);
-    if (run->deadline.due_ms > now)
+    if (run->deadline.timer.due_ms > now)
         return;
     /* It ended in time. From then on the deadline bounds only the wait for a reader. */
-    bool ended =
-        run->phase > PHASE_RUNNING && !run->out.relay.pending.size && !run->err.relay.pending.size;
-    run->deadline.due_ms = ended ? now + READER_CHECK_MS : 0;
+    bool ended = run->phase > PHASE_RUNNING && !run->streams.reader_is_slow;
+    run->deadline.timer.due_ms = ended ? now + READER_CHECK_MS : 0;
     if (!ended)
         stop(run, span_ms);
 }
 
 void deadline_start(struct run *run)
 {
-    run_watch(run, &run->deadline, -1, on_deadline);
+    run_watch(run, &run->deadline.timer, -1, on_deadline);
     arm(run, own_span_ms(run));
     if (run_is_main(run) || run->plan->main.longest_ms <= run->plan->main.limits[LIMIT_TIMEOUT])
         return;
-    run_watch(run, &run->heartbeat, -1, on_heartbeat);
+    run_watch(run, &run->deadline.heartbeat, -1, on_heartbeat);
     on_heartbeat(run, 0);
 }

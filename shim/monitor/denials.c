@@ -64,11 +64,11 @@ static int judge(struct run *run, const struct seccomp_notif *call)
     const char *name = syscall_name(call->data.nr);
     bool by_arguments = name && policy_allows(&run->policy->syscalls, name);
     int error = name ? EPERM : ENOSYS;
-    if (by_arguments && setgid_folder(run->listener.fd, call, name, run->sandbox->ready[READY_ROOT],
-                                      run->process, &error))
+    if (by_arguments && setgid_folder(run->denials.listener.fd, call, name,
+                                      run->sandbox->ready[READY_ROOT], run->process, &error))
         return error;
 
-    tally_count(&run->denials,
+    tally_count(&run->denials.calls,
                 by_arguments ? arena_format("%s(%s)", name, detail_of(name, call->data.args))
                 : name       ? name
                              : unknown_call(call->data.nr),
@@ -87,7 +87,7 @@ static bool is_reservation(const struct run *run, const struct seccomp_notif *ca
 static void on_listener(void *owner, short events)
 {
     struct run *run = owner;
-    struct watch *listener = &run->listener;
+    struct watch *listener = &run->denials.listener;
     listener->events = POLLIN;
     if (!(events & POLLIN)) {
         if (events)
@@ -112,24 +112,24 @@ static void on_listener(void *owner, short events)
     }
 
     uint64_t now = clock_monotonic_ms();
-    if (now >= run->denial_window_ms) {
-        run->denial_window_ms = now + WINDOW_MS;
-        run->denials_in_window = 0;
+    if (now >= run->denials.window_ends_ms) {
+        run->denials.window_ends_ms = now + WINDOW_MS;
+        run->denials.in_window = 0;
     }
-    if (++run->denials_in_window == DENIALS_PER_WINDOW) {
+    if (++run->denials.in_window == DENIALS_PER_WINDOW) {
         listener->events = 0;
-        listener->due_ms = run->denial_window_ms;
+        listener->due_ms = run->denials.window_ends_ms;
     }
 }
 
 void denials_start(struct run *run, int listener)
 {
-    run_watch(run, &run->listener, listener, on_listener);
+    run_watch(run, &run->denials.listener, listener, on_listener);
 }
 
 void denials_flush(struct run *run)
 {
-    EACH_TALLY(entry, &run->denials) {
+    EACH_TALLY(entry, &run->denials.calls) {
         if (!entry->news)
             continue;
         strings parts = strings_split(entry->name ? entry->name : "others", "()");

@@ -21,7 +21,7 @@ const struct effort_ledger *effort_start(void)
 void effort_end_exec(const struct run *exec)
 {
     ledger->bytes += exec->exit.written_bytes;
-    ledger->system_ms += exec->exit.cpu_ms + 1;
+    ledger->system_ms += exec->exit.system_ms + 1;
     ledger->cpu_ms += exec->exit.cpu_ms;
 }
 

@@ -11,8 +11,7 @@
 
 enum {
     EMPTYING_POLL_MS = 2,
-    STALLED_OUTPUT_MS = 1000, /* how long a stopped run waits for a reader that takes nothing */
-    TRACED_MS = 5000,         /* and how long a stopped exec waits for a debugger to let go */
+    TRACED_MS = 5000, /* how long a stopped exec waits for a debugger to let go */
 };
 
 void ending_begin(struct run *run, struct exit_report report)
@@ -27,7 +26,6 @@ void ending_begin(struct run *run, struct exit_report report)
         deadline_note_exec(run);
         effort_end_exec(run);
     }
-    input_finish(run);
 }
 
 /* After an exec's normal exit, its background children live on. */
@@ -64,20 +62,21 @@ static bool is_empty(struct run *run)
 static void let_go(struct run *run)
 {
     struct sandbox *sandbox = run->sandbox;
+    streams_let_go(run);
     if (run_is_main(run)) {
         admission_leave(&sandbox->admission);
         if (cgroup_is_frozen(&run->cgroups))
             cgroup_freeze(&run->cgroups, false);
-        stand_ins_await();
+        exec_parents_await();
         close_fd(&sandbox->sweeper); /* only now, as each exec asks for a sweep before it ends */
     }
-    if (!run->owes_exit)
-        run_marker_clear(sandbox->state.dir, run->process->number, &run->marker);
-    close_fd(&run->marker);
+    if (!run->journal.owes_exit)
+        run_marker_clear(sandbox->state.dir, run->process->number, &run->journal.marker);
+    close_fd(&run->journal.marker);
     run->phase = PHASE_REPORTED;
-    run->deadline.due_ms = run->ending.due_ms = 0;
+    run->deadline.timer.due_ms = run->ending.due_ms = 0;
 
-    int32_t code = run->outcome.exit_code;
+    int32_t code = run->verdict.outcome.exit_code;
     if (run->parent.fd >= 0)
         (void)channel_send(run->parent.fd, SYNC_DONE, &code, sizeof code, NULL, 0);
     close_fd(&run->parent.fd);
@@ -85,14 +84,14 @@ static void let_go(struct run *run)
 
 void ending_unstarted(struct run *run, int exit_code)
 {
-    run->outcome.exit_code = exit_code;
-    snprintf(run->outcome.reason, sizeof run->outcome.reason, "exited");
+    run->verdict.outcome.exit_code = exit_code;
+    snprintf(run->verdict.outcome.reason, sizeof run->verdict.outcome.reason, "exited");
     /* The start was logged, and then the program could not be run. */
-    if (run->owes_exit) {
-        snprintf(run->outcome.message, sizeof run->outcome.message, "%.500s", error_text());
+    if (run->journal.owes_exit) {
+        snprintf(run->verdict.outcome.message, sizeof run->verdict.outcome.message, "%.500s",
+                 error_text());
         journal_exit(run);
     }
-    streams_finish(run, false);
     let_go(run);
 }
 
@@ -107,29 +106,13 @@ static void end_debuggers(struct run *run)
     arena_release(mark);
 }
 
-/* A run that was stopped does not wait for ever on output that no one reads. */
 void ending_tick(void *owner, short events)
 {
     struct run *run = owner;
     (void)events;
-    uint64_t progress = run->out.relay.written_bytes + run->err.relay.written_bytes + 1;
     if (run->phase == PHASE_RUNNING ||
         (run->phase == PHASE_EMPTYING && clock_monotonic_ms() > run->exited_ms + TRACED_MS))
         end_debuggers(run);
-    if (run->phase <= PHASE_EMPTYING)
-        return;
-    if (progress == run->drain_progress)
-        streams_discard(run);
-    run->drain_progress = progress;
-}
-
-static bool output_is_out(struct run *run)
-{
-    if (streams_drained(run))
-        return true;
-    if (run->stop.reason && !run->ending.due_ms)
-        run->ending.due_ms = clock_monotonic_ms() + STALLED_OUTPUT_MS / 2;
-    return false;
 }
 
 void ending_advance(struct run *run)
@@ -140,26 +123,23 @@ void ending_advance(struct run *run)
         run->ending.due_ms = is_empty(run) ? 0 : clock_monotonic_ms() + EMPTYING_POLL_MS;
         if (run->ending.due_ms)
             return;
-        run->out.read_at_exit = run->out.relay.read_bytes;
-        run->err.read_at_exit = run->err.relay.read_bytes;
+        streams_drain(run, run->exit.status && run->plan->explains_failures);
         sweeps_request(run);
         if (scratch_disarm(run) < 0)
             run_stop_on_failure(run);
         run->phase = PHASE_DRAINING;
     }
-    if (run->phase == PHASE_DRAINING && output_is_out(run) && run->sweep.fd < 0) {
-        streams_settle(run);
+    if (run->phase == PHASE_DRAINING && !streams_are_busy(run) && run->sweep.fd < 0) {
         quota_finish(run);
         network_finish(run);
         journal_flush(run, 0);
         verdict_decide(run);
         journal_exit(run);
         streams_say(run, run->sweep_notice);
-        streams_say(run, run->outcome.message);
+        streams_say(run, run->verdict.outcome.message);
+        streams_finish(run, !must_empty(run));
         run->phase = PHASE_EXPLAINING;
     }
-    if (run->phase == PHASE_EXPLAINING && output_is_out(run)) {
-        streams_finish(run, !must_empty(run));
+    if (run->phase == PHASE_EXPLAINING && !streams_are_busy(run))
         let_go(run);
-    }
 }

@@ -1,19 +1,16 @@
 /*
- * An exec is supervised by a fork of the sandbox's supervisor, through the same code as the main
- * process. It has a cgroup of its own within the sandbox's, which is how its descendants are known.
+ * An exec is watched by a fork of the sandbox's monitor, through the same code as the main process.
+ * It has a cgroup of its own within the sandbox's, which is how its descendants are known. A
+ * monitor's filter would pass on to the workload, so the client brings the parent that forks it.
  */
-#include <linux/sched.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/process.h"
-#include "launch/init/parent.h"
+#include "launch/init/entry.h"
 #include "lib/kernel/namespaces.h"
-#include "monitor/records.h"
 #include "monitor/run.h"
 
 static int read_process(const struct hardened *plan, int file, bool inherit, struct process *out)
@@ -28,58 +25,27 @@ static int read_process(const struct hardened *plan, int file, bool inherit, str
                                                      : process_parse(text.data, text.size, out);
 }
 
-static _Noreturn void be_parent(const struct run *run, const struct launch_process *command,
-                                int channel, int born_in)
+static int instruct_parent(struct run *run)
 {
     const struct sandbox *sandbox = run->sandbox;
-    int network = run->plan->sealed ? sandbox->ready[READY_NETWORK] : -1;
-    int root = sandbox->delegation.folder ? -1 : sandbox->ready[READY_ROOT];
-    int wanted = namespaces_wanted(&run->plan->spec);
-    const int keep[] = {channel, born_in, network, root, sandbox->init, sandbox->users};
-    if (close_others(3, keep, COUNT_OF(keep)) < 0)
-        parent_abort(channel);
-    struct parent parent = {
-        .channel = channel,
-        .workload =
-            {
-                .run = command,
-                .filter = sandbox->filter,
-                .labels = labels_for(&command->process),
-                .new_keyring = sandbox->new_keyring,
-                .proc = proc_open(),
-                .network = network,
-                .users = sandbox->users,
-                .entry = {&run->cgroups, born_in, sandbox->init,
-                          wanted & ~CLONE_NEWPID & ~(network < 0 ? 0 : CLONE_NEWNET), root},
-            },
-    };
-    /* This moves only its children, so the workload never sees this process. */
-    if (parent.workload.proc < 0 ||
-        (wanted & CLONE_NEWPID && setns(sandbox->init, CLONE_NEWPID) < 0)) {
-        error_set(errno, "enter the sandbox");
-        parent_abort(channel);
-    }
-    parent_serve(&parent);
-}
-
-static int fork_parent(struct run *run)
-{
-    int ends[2];
+    const struct backend *backend = &sandbox->backend;
+    struct process command = run->process->process;
     AUTO_CLOSE int born_in = -1;
-    struct launch_process command = *run->process;
-    if (run->sandbox->delegation.folder &&
-        delegate_prepare_exec(run->sandbox->delegation, run->process, &command) < 0)
-        return -1;
     const char *name = arena_format("exec-%u", run->process->number);
-    if (cgroup_make_child(&run->sandbox->state.cgroups, name, &run->cgroups, &born_in) < 0 ||
-        channel_pair(ends) < 0)
+    if ((backend->prepare_exec && backend->prepare_exec(backend, run->process, &command) < 0) ||
+        cgroup_make_child(&sandbox->state.cgroups, name, &run->cgroups, &born_in) < 0)
         return -1;
-    AUTO_CLOSE int theirs = ends[1];
-    run->parent.fd = ends[0];
-    pid_t pid = process_fork(0, -1, NULL);
-    if (pid == 0)
-        be_parent(run, &command, theirs, born_in);
-    return pid < 0 ? fail_errno("fork") : 0;
+    struct workload workload = {
+        .process = &command,
+        .filter = &backend->filter,
+        .new_keyring = sandbox->new_keyring,
+        .closes_outside_sockets = run->plan->closes_outside_sockets,
+        .network = run->plan->sealed ? sandbox->ready[READY_NETWORK] : -1,
+        .users = sandbox->users,
+        .entry = {&run->cgroups, born_in, sandbox->init, namespaces_wanted(&run->plan->spec),
+                  backend->program ? -1 : sandbox->ready[READY_ROOT]},
+    };
+    return entry_send(run->parent.fd, &workload);
 }
 
 static int keep_only_own_descriptors(const struct sandbox *sandbox, int client, int marker,
@@ -92,48 +58,51 @@ static int keep_only_own_descriptors(const struct sandbox *sandbox, int client, 
     return setsid() < 0 ? fail_errno("start a session") : close_others(3, keep, COUNT_OF(keep));
 }
 
-static int begin(struct run *run, struct launch_process *process, struct message *message)
+static int begin(struct run *run, struct launch_process *process, struct exec_request request,
+                 const int *fds)
 {
-    struct exec_request request;
     struct process asked;
-    if (message_body(message, &request, sizeof request) < 0 || request.stream_count < 3 ||
-        request.stream_count > COUNT_OF(run->outer.fds))
-        return fail("a malformed exec request");
-    AUTO_CLOSE int file = message->fds[0];
-    run->outer = (struct outer_streams){.count = request.stream_count,
-                                        .engine_terminal = request.engine_terminal};
-    memcpy(run->outer.fds, message->fds + 1, sizeof run->outer.fds);
+    AUTO_CLOSE int file = fds[EXEC_PROCESS];
+    struct outer_streams outer = {.count = request.stream_count,
+                                  .engine_terminal = request.engine_terminal};
+    memcpy(outer.fds, fds + EXEC_STREAMS, sizeof outer.fds);
+    run->streams.outer = outer; /* so that a refusal closes them */
     if (read_process(run->plan, file, request.inherit, &asked) < 0 ||
-        harden_exec(run->plan, &asked, process->number, process) < 0)
+        harden_exec(run->plan, &asked, outer.count - 3, process->number, process) < 0)
         return -1;
-    return run_prepare(run) < 0 || fork_parent(run) < 0 ? -1 : run_start(run);
+    if (streams_start(run, outer) < 0 || run_prepare(run) < 0 || instruct_parent(run) < 0)
+        return -1;
+    return run_start(run);
 }
 
-static _Noreturn void supervise_exec(struct sandbox *sandbox, unsigned number, int client,
-                                     int marker, struct message *request)
+static _Noreturn void monitor_exec(struct sandbox *sandbox, unsigned number, int client, int marker,
+                                   struct exec_request request, const struct message *message)
 {
     struct launch_process process = {.number = number};
     struct run *run = NEW(struct run);
-    if (keep_only_own_descriptors(sandbox, client, marker, request) < 0)
-        parent_abort(client);
-    run_init(run, sandbox, &process, -1, client);
-    run->marker = marker;
+    if (keep_only_own_descriptors(sandbox, client, marker, message) < 0) {
+        channel_send_failure(client);
+        _exit(1);
+    }
+    run_init(run, sandbox, &process, message->fds[EXEC_PARENT_CHANNEL], client, marker);
     run->cgroups = (struct cgroups){0}; /* until it has its own, a stop must reach no one else's */
 
-    if (begin(run, &process, request) < 0) {
+    if (begin(run, &process, request, message->fds) < 0) {
         run_abort(run, error_exit_code(125));
         channel_send_failure(client);
     } else {
         (void)channel_say(client, CONTROL_OK);
+        if (!request.attached)
+            close_fd(&run->client.fd);
         while (run->phase != PHASE_REPORTED)
             run_turn(run);
-        (void)channel_send(run->client.fd, CONTROL_OUTCOME, &run->outcome, sizeof run->outcome,
-                           NULL, 0);
+        (void)channel_send(run->client.fd, CONTROL_OUTCOME, &run->verdict.outcome,
+                           sizeof run->verdict.outcome, NULL, 0);
     }
     close_fd(&run->client.fd);
 
     /* Background children still need their denials answered and their output taken. */
-    while (run->listener.fd >= 0 || streams_are_open(run))
+    while (run->denials.listener.fd >= 0 || run->streams.channel.fd >= 0)
         run_turn(run);
     denials_flush(run);
     cgroup_remove_child(&sandbox->state.cgroups, &run->cgroups);
@@ -142,10 +111,14 @@ static _Noreturn void supervise_exec(struct sandbox *sandbox, unsigned number, i
     _exit(0);
 }
 
-int exec_fork(struct run *main, int client, struct message *request)
+int exec_fork(struct run *main, int client, struct message *message)
 {
     static unsigned execs;
     struct sandbox *sandbox = main->sandbox;
+    struct exec_request request;
+    if (message_body(message, &request, sizeof request) < 0 || request.stream_count < 3 ||
+        request.stream_count > MAX_OUTER_STREAMS)
+        return fail("a malformed exec request");
     if (cgroup_is_frozen(&main->cgroups))
         return fail("cannot exec in a paused container");
     if (!cgroup_exists(&main->cgroups))
@@ -153,11 +126,12 @@ int exec_fork(struct run *main, int client, struct message *request)
     run_note_use(main);
     if (quota_before_exec(main) < 0)
         return -1;
+    exec_parents_add(take_fd(&message->fds[EXEC_PARENT]));
     unsigned number = ++execs;
     int marker = run_marker_take(sandbox->state.dir, number);
     pid_t pid = marker < 0 ? -1 : fork();
     if (pid == 0)
-        supervise_exec(sandbox, number, client, marker, request);
+        monitor_exec(sandbox, number, client, marker, request, message);
     if (pid < 0 && marker >= 0) {
         error_set(errno, "fork");
         run_marker_clear(sandbox->state.dir, number, &marker);

@@ -15,7 +15,7 @@ static bool is_program(const struct run *run, const char *path)
     int root = run->sandbox->ready[READY_ROOT];
     /* An unconfined process may hold capabilities that take it where its user cannot go. */
     AUTO_CLOSE int fd =
-        run->policy->harden
+        !run->process->process.capabilities.permitted.count
             ? rights_find(run->process, root, path)
             : open_in_root(root, path_from(run->process->process.cwd, path), O_PATH);
     if (fd < 0 || fstat(fd, &file) < 0)

@@ -26,18 +26,19 @@ static void put_code(struct json_writer *json, const struct run *run)
     static const char *const sources[] = {
         [CODE_INLINE] = "inline", [CODE_SCRIPT] = "script", [CODE_STDIN] = "stdin"};
     const struct code_place *place = &run->process->code;
+    const struct code_facts *code = &run->tripwire.code;
     if (place->source == CODE_NONE)
         return;
     json_open_object(json, "code");
     json_put_text(json, "source", sources[place->source]);
     /* What is no file may be no path either, but code that was taken for one. */
-    if (place->source == CODE_SCRIPT && run->code.known)
+    if (place->source == CODE_SCRIPT && code->digest.hex[0])
         json_put_text(json, "path", place->text);
-    if (run->code.known) {
-        json_put_text(json, "sha256", run->code.digest.hex);
-        json_put_number(json, "bytes", run->code.bytes);
+    if (code->digest.hex[0]) {
+        json_put_text(json, "sha256", code->digest.hex);
+        json_put_number(json, "bytes", code->bytes);
     }
-    json_put_text(json, "signed_by", run->code.signer);
+    json_put_text(json, "signed_by", code->signer[0] ? code->signer : NULL);
     json_close_object(json);
 }
 
@@ -55,21 +56,23 @@ int journal_start(struct run *run)
     put_code(&record.json, run);
 
     /* In this order, a crash between the two costs a needless exit record and not a missing one. */
-    if (run_marker_set_started(run->marker) < 0 || audit_commit(&record, &run->policy->audit) < 0)
+    if (run_marker_set_started(run->journal.marker) < 0 ||
+        audit_commit(&record, &run->policy->audit) < 0)
         return -1;
-    run->owes_exit = true;
+    run->journal.owes_exit = true;
     tripwire_log(run);
     return run->stop.reason ? fail("%s", run->stop.message) : 0;
 }
 
 void journal_soon(struct run *run)
 {
-    if (run->flush.due_ms)
+    if (run->journal.flush.due_ms)
         return;
     /* Each wait is twice the last, so a flood's records grow far slower than the flood. */
-    uint64_t doubled = run->flush_interval_ms ? run->flush_interval_ms * 2 : FIRST_FLUSH_MS;
-    run->flush_interval_ms = doubled < LONGEST_FLUSH_MS ? doubled : LONGEST_FLUSH_MS;
-    run->flush.due_ms = clock_monotonic_ms() + run->flush_interval_ms;
+    uint64_t doubled =
+        run->journal.flush_interval_ms ? run->journal.flush_interval_ms * 2 : FIRST_FLUSH_MS;
+    run->journal.flush_interval_ms = doubled < LONGEST_FLUSH_MS ? doubled : LONGEST_FLUSH_MS;
+    run->journal.flush.due_ms = clock_monotonic_ms() + run->journal.flush_interval_ms;
 }
 
 void journal_flush(void *run, short events)
@@ -82,15 +85,14 @@ void journal_flush(void *run, short events)
     arena_release(mark);
 }
 
-static void put_input(struct json_writer *json, struct run *run)
+static void put_input(struct json_writer *json, const struct code_facts *input)
 {
-    if (!run->input.relay.read_bytes)
+    if (!input->bytes)
         return;
     json_open_object(json, "stdin");
-    json_put_text(json, "sha256", hasher_end(&run->input.hasher).hex);
-    json_put_number(json, "bytes", run->input.relay.read_bytes);
-    if (run->process->code.source == CODE_STDIN)
-        json_put_text(json, "signed_by", run->code.signer);
+    json_put_text(json, "sha256", input->digest.hex);
+    json_put_number(json, "bytes", input->bytes);
+    json_put_text(json, "signed_by", input->signer[0] ? input->signer : NULL);
     json_close_object(json);
 }
 
@@ -107,7 +109,7 @@ static void put_failed_write(struct json_writer *json, const struct failed_write
 
 void journal_exit(struct run *run)
 {
-    const struct outcome *outcome = &run->outcome;
+    const struct outcome *outcome = &run->verdict.outcome;
     struct audit_record record;
     struct json_writer *json = &record.json;
     journal_begin(run, &record, EVENT_EXIT);
@@ -120,13 +122,13 @@ void journal_exit(struct run *run)
     json_put_number(json, "memory_peak_bytes", outcome->memory_peak_bytes);
     json_put_number(json, "stdout_bytes", outcome->stdout_bytes);
     json_put_number(json, "stderr_bytes", outcome->stderr_bytes);
-    if (run->refused_forks)
-        json_put_number(json, "refused_forks", run->refused_forks);
-    put_failed_write(json, &run->failed_write);
-    put_input(json, run);
+    if (run->verdict.refused_forks)
+        json_put_number(json, "refused_forks", run->verdict.refused_forks);
+    put_failed_write(json, &run->verdict.failed_write);
+    put_input(json, &run->streams.totals.input);
     if (run->policy->audit.output_tail)
-        json_put_bytes(json, "output_tail", run->tail.data, run->tail.size);
+        json_put_bytes(json, "output_tail", run->streams.tail.data, run->streams.tail.size);
     /* Otherwise the marker stays, and `delete` tries again. */
     if (audit_commit(&record, &run->policy->audit) == 0)
-        run->owes_exit = false;
+        run->journal.owes_exit = false;
 }

@@ -21,12 +21,15 @@ static int leave_creator(void)
     return detach_stdio();
 }
 
-static int finish_creating(struct run *run, struct furnisher furnisher, int *furnished)
+static int finish_creating(struct run *run, const struct supervisor_setup *setup, int *furnished)
 {
+    struct furnisher furnisher = setup->furnisher;
     struct message ready;
     if (!(run->sandbox->news = shared_memory(sizeof *run->sandbox->news)))
         return -1;
-    if (leave_creator() < 0 || channel_expect(run->parent.fd, SYNC_READY, &ready) < 0)
+    /* The worker confines itself while init builds the root. */
+    if (leave_creator() < 0 || streams_start(run, setup->streams) < 0 ||
+        privileges_prepare(run->plan) < 0 || channel_expect(run->parent.fd, SYNC_READY, &ready) < 0)
         return -1;
     memcpy(run->sandbox->ready, ready.fds, sizeof run->sandbox->ready);
     if (furnisher.furnish &&
@@ -48,12 +51,11 @@ bool supervise(struct supervisor_setup *setup)
     struct run *run = NEW(struct run);
     memset(sandbox->ready, -1, sizeof sandbox->ready);
     memcpy(sandbox->limits, sandbox->plan->main.limits, sizeof sandbox->limits);
-    run_init(run, sandbox, &sandbox->plan->main, setup->parent, setup->client);
-    run->marker = setup->marker;
-    run->outer = setup->streams;
+    run_init(run, sandbox, &sandbox->plan->main, setup->parent, setup->client, setup->marker);
+    run->streams.outer = setup->streams; /* so that a failure closes them */
 
     int furnished = -1;
-    if (finish_creating(run, setup->furnisher, &furnished) < 0) {
+    if (finish_creating(run, setup, &furnished) < 0) {
         run_abort(run, 1);
         channel_send_failure(run->client.fd);
         return true;
@@ -69,8 +71,9 @@ bool supervise(struct supervisor_setup *setup)
     while (run->phase != PHASE_REPORTED)
         run_turn(run);
     requests_stop();
-    bool told = !setup->attached || channel_send(run->client.fd, CONTROL_OUTCOME, &run->outcome,
-                                                 sizeof run->outcome, NULL, 0) == 0;
+    bool told =
+        !setup->attached || channel_send(run->client.fd, CONTROL_OUTCOME, &run->verdict.outcome,
+                                         sizeof run->verdict.outcome, NULL, 0) == 0;
     /* This process's exit tears the namespaces down, and would take the CPU that init's needs. */
     process_ended(sandbox->init, INIT_EXIT_MS);
     return told;

@@ -5,15 +5,14 @@
 #pragma once
 
 #include "decide/harden/harden.h"
-#include "launch/delegate/delegate.h"
+#include "launch/backend.h"
 #include "launch/init/sync.h"
-#include "lib/kernel/filter.h"
+#include "lib/state/control.h"
 #include "lib/state/state.h"
 
 /* Where a process's output goes and its input comes from. */
 struct outer_streams {
-    int fds[MESSAGE_MAX_FDS -
-            1]; /* stdin, stdout, stderr, and any that are passed on as they are */
+    int fds[MAX_OUTER_STREAMS]; /* stdin, stdout, stderr, and any that are passed on as they are */
     size_t count;
     bool engine_terminal; /* they are the slave of a pty whose master the engine has */
 };
@@ -35,8 +34,7 @@ struct news {
 
 struct sandbox {
     const struct hardened *plan;
-    const struct filter *filter;
-    struct delegation delegation;
+    struct backend backend;
     struct state state;
     int init;    /* a pidfd */
     int users;   /* the user namespace that workloads join, or -1 */

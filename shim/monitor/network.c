@@ -51,8 +51,8 @@ static uint64_t unrouted(const struct run *run)
 static void count_attempts(struct run *run)
 {
     uint64_t total = unrouted(run);
-    run->network_attempts = total > run->network_base ? total - run->network_base : 0;
-    if (run->network_attempts)
+    run->network.attempts = total > run->network.base ? total - run->network.base : 0;
+    if (run->network.attempts)
         tripwire_behaviour(run, NULL);
 }
 
@@ -64,7 +64,7 @@ static void on_clock(void *owner, short events)
     count_attempts(run);
     arena_release(mark);
     if (run->phase <= PHASE_RUNNING)
-        run->network_clock.due_ms = clock_monotonic_ms() + RULE_POLL_MS;
+        run->network.clock.due_ms = clock_monotonic_ms() + RULE_POLL_MS;
 }
 
 /* Sets *out to -1 if it is the host's, which a caller can also name by a path. */
@@ -135,14 +135,14 @@ static int start_proxies(struct run *run)
 int network_start(struct run *run)
 {
     if (!run_is_main(run) || run->plan->pod_network)
-        run->network_base = unrouted(run);
+        run->network.base = unrouted(run);
     if (!run_is_main(run))
         return 0;
     /* Counters give no event, so a rule that kills has to look. */
-    run_watch(run, &run->network_clock, -1, on_clock);
+    run_watch(run, &run->network.clock, -1, on_clock);
     EACH(rule, run->policy->rules)
         if (rule->network && rule->action >= RULE_REFUSE && !run->plan->caller.pod_holder)
-            run->network_clock.due_ms = clock_monotonic_ms() + RULE_POLL_MS;
+            run->network.clock.due_ms = clock_monotonic_ms() + RULE_POLL_MS;
     return ports_report_dead(run) < 0 ? -1 : start_proxies(run);
 }
 
@@ -160,12 +160,12 @@ void network_flush(struct run *run)
         return; /* the attempts that it would see are its Pod's other containers' */
     count_attempts(run);
     /* The counters are the whole sandbox's, so only its main supervisor logs them. */
-    if (!run_is_main(run) || run->network_attempts <= run->network_logged)
+    if (!run_is_main(run) || run->network.attempts <= run->network.logged)
         return;
     struct audit_record record;
     journal_begin(run, &record, EVENT_DENIED);
     json_put_bool(&record.json, "network", true);
-    json_put_number(&record.json, "count", run->network_attempts - run->network_logged);
-    run->network_logged = run->network_attempts;
+    json_put_number(&record.json, "count", run->network.attempts - run->network.logged);
+    run->network.logged = run->network.attempts;
     journal_commit(run, &record);
 }

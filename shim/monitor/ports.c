@@ -34,14 +34,6 @@ static struct {
     bool told_of_trouble;
 } ports;
 
-/* The workload may never write, so the line must not wait for its output. */
-static void say_now(struct run *run, const char *message)
-{
-    streams_say(run, message);
-    relay_flush(&run->out.relay);
-    relay_flush(&run->err.relay);
-}
-
 static int record_dead(struct run *run, const struct dead_port *dead, const char *why)
 {
     struct audit_record record;
@@ -69,9 +61,9 @@ static int report_dead(struct run *run, bool unlisted, const char *why, const ch
     const char *rest =
         count > names.count ? arena_format(" and %zu more", count - names.count) : "";
     if (count)
-        say_now(run,
-                arena_format("nothing will answer on the published port%s %s%s: %s%s",
-                             count > 1 ? "s" : "", strings_join(names, ", "), rest, why, remedy));
+        streams_say(run, arena_format("nothing will answer on the published port%s %s%s: %s%s",
+                                      count > 1 ? "s" : "", strings_join(names, ", "), rest, why,
+                                      remedy));
     return 0;
 }
 
@@ -121,7 +113,7 @@ static void tell_of_trouble(struct run *run, uint16_t port)
         return;
     ports.told_of_trouble = true;
     const char *why = arena_text(error_text());
-    say_now(run, arena_format("the inbound port %u stays closed: %s", port, why));
+    streams_say(run, arena_format("the inbound port %u stays closed: %s", port, why));
     record_dead(run, &(struct dead_port){port, "tcp", false}, why);
 }
 

@@ -31,14 +31,14 @@ static void note(struct run *run, const struct fanotify_event_metadata *event)
     AUTO_CLOSE int file = event->fd;
     const char *path = file < 0 ? NULL : fd_path(file);
     if (!path || !is_loader(path))
-        tally_count(&run->programs, path ? path : "(unknown)", 0);
+        tally_count(&run->programs.paths, path ? path : "(unknown)", 0);
     arena_release(mark);
 }
 
 static bool read_events(struct run *run)
 {
     struct fanotify_event_metadata events[EVENTS_PER_READ];
-    ssize_t size = read(run->program_watch.fd, events, sizeof events);
+    ssize_t size = read(run->programs.starts.fd, events, sizeof events);
     for (const struct fanotify_event_metadata *event = events; FAN_EVENT_OK(event, size);
          event = FAN_EVENT_NEXT(event, size))
         note(run, event);
@@ -47,17 +47,17 @@ static bool read_events(struct run *run)
 
 static void read_queue(struct run *run)
 {
-    for (int i = 0; run->program_watch.fd >= 0 && i < READS_PER_TURN && read_events(run); i++)
+    for (int i = 0; run->programs.starts.fd >= 0 && i < READS_PER_TURN && read_events(run); i++)
         continue;
 }
 
 static void on_programs(void *owner, short events)
 {
     struct run *run = owner;
-    run->program_watch.events = events ? 0 : POLLIN;
+    run->programs.starts.events = events ? 0 : POLLIN;
     if (!events)
         return;
-    run->program_watch.due_ms = clock_monotonic_ms() + REST_MS;
+    run->programs.starts.due_ms = clock_monotonic_ms() + REST_MS;
     read_queue(run);
     journal_soon(run);
 }
@@ -68,8 +68,8 @@ static int watch_mount(const struct run *run, const char *destination)
     if (top < 0 && (errno == ENOENT || errno == ELOOP))
         return 0; /* an optional mount that was left out, or a link that was covered */
     if (top < 0 ||
-        fanotify_mark(run->program_watch.fd, FAN_MARK_ADD | FAN_MARK_MOUNT, FAN_OPEN_EXEC, AT_FDCWD,
-                      arena_format("/proc/self/fd/%d", top)) < 0)
+        fanotify_mark(run->programs.starts.fd, FAN_MARK_ADD | FAN_MARK_MOUNT, FAN_OPEN_EXEC,
+                      AT_FDCWD, arena_format("/proc/self/fd/%d", top)) < 0)
         return fail_errno("watch for programs in %s", destination);
     return 0;
 }
@@ -83,13 +83,13 @@ static bool may_hold_programs(const struct mount *mount)
 
 int programs_start(struct run *run)
 {
-    /* Only root may watch a mount, and a delegate runs programs from mounts of its own. */
-    if (!run->policy->harden || geteuid() != 0 || run->sandbox->delegation.folder)
+    /* Only root may watch a mount. */
+    if (!run->plan->logs_programs || geteuid() != 0)
         return 0;
     int group = fanotify_open(FAN_CLASS_NOTIF, O_RDONLY | O_NONBLOCK);
     if (group < 0)
         return fail_errno("watch for programs (the kernel needs CONFIG_FANOTIFY)");
-    run_watch(run, &run->program_watch, group, on_programs);
+    run_watch(run, &run->programs.starts, group, on_programs);
     EACH(mount, run->plan->spec.mounts)
         if (may_hold_programs(mount) && watch_mount(run, mount->destination) < 0)
             return -1;
@@ -101,7 +101,7 @@ void programs_flush(struct run *run)
     uint64_t news = 0;
     uint64_t total = 0;
     read_queue(run);
-    EACH_TALLY(entry, &run->programs) {
+    EACH_TALLY(entry, &run->programs.paths) {
         news += entry->news;
         total += entry->total;
     }
@@ -113,7 +113,7 @@ void programs_flush(struct run *run)
     struct audit_record record;
     journal_begin(run, &record, EVENT_PROGRAMS);
     json_open_array(&record.json, "programs");
-    EACH_TALLY(entry, &run->programs) {
+    EACH_TALLY(entry, &run->programs.paths) {
         if (entry->name && entry->news) {
             json_open_object(&record.json, NULL);
             json_put_text(&record.json, "path", entry->name);

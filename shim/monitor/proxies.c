@@ -95,7 +95,7 @@ static void log_connection(struct proxy *proxy, const struct egress_event *event
     struct arena_mark mark = arena_mark();
     const char *destination = arena_format("%s:%u", event->host, event->port);
     if (event->refusal[0] && !proxy->inbound)
-        tally_count(&run->refused_hosts, destination, 0);
+        tally_count(&run->network.refused_hosts, destination, 0);
     if (proxy->records <
         FREE_RECORDS + (clock_monotonic_ms() - run->started_ms) * RECORDS_PER_SECOND / 1000) {
         proxy->records++;

@@ -106,7 +106,7 @@ static int start_meter(struct run *run, int cpu_counter)
         .upper = plan->own_layer,
         .rootfs = plan->spec.root.path,
         .limit = run->process->limits[LIMIT_DISK],
-        .other_mounts = sandbox->delegation.folder,
+        .other_mounts = plan->inside_is_hidden,
         .init = sandbox->init,
     };
     struct meter_setup setup = {
@@ -114,7 +114,7 @@ static int start_meter(struct run *run, int cpu_counter)
         .mounts = sandbox->ready[READY_MOUNTS],
         .cpu_counter = cpu_counter,
         .init = sandbox->state.init.pid,
-        .delegated = sandbox->delegation.folder,
+        .delegated = plan->inside_is_hidden,
         .ledger = effort_start(),
         .disk = disk.places.count && disk.limit != UNLIMITED ? &disk : NULL,
         .usage = plan->request.without_cgroup ? usage_setup_for(run) : NULL,

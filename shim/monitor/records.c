@@ -73,7 +73,7 @@ int record_create(const struct hardened *plan)
     struct audit_record record;
     audit_begin(&record, plan->request.id, EVENT_CREATE);
     put_caller(&record.json, plan);
-    json_put_text(&record.json, "delegate", plan->request.policy->delegate.path);
+    json_put_text(&record.json, "delegate", plan->delegate ? plan->delegate->path : NULL);
     record_put_process(&record.json, plan, &plan->main);
     return audit_commit(&record, &plan->request.policy->audit);
 }
@@ -106,6 +106,12 @@ void record_refusal(const struct hardened *plan, const struct launch_process *ru
         json_close_object(&record.json);
     }
     (void)audit_commit(&record, &plan->request.policy->audit);
+}
+
+void record_unread_request(const struct request *request)
+{
+    struct hardened nothing = {.request = *request};
+    record_refusal(&nothing, &nothing.main);
 }
 
 int record_update(const struct hardened *plan, const uint64_t limits[LIMIT_COUNT],

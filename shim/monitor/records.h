@@ -6,6 +6,8 @@
 int record_create(const struct hardened *plan);
 /* For the recorded failure, which it leaves in place. `run` is the main process or an exec. */
 void record_refusal(const struct hardened *plan, const struct launch_process *run);
+/* The same for a request whose config or flags could not be read. */
+void record_unread_request(const struct request *request);
 int record_update(const struct hardened *plan, const uint64_t limits[LIMIT_COUNT],
                   change_list changes);
 /* One with nothing but its name. */

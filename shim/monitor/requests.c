@@ -29,16 +29,13 @@ int request_start(struct run *run)
         return fail("container %s has been started already", run->plan->request.id);
     if (run->missing_program) {
         failure_restore(run->missing_program);
-        print_notice_to(run->outer.fds[2], error_text());
+        print_notice_to(run->streams.outer.fds[2], error_text());
         ending_unstarted(run, error_exit_code(125));
         return 0;
     }
     if (state_mark_started(run->sandbox->state.dir) == 0 && run_start(run) == 0)
         return 0;
-    KEEP_FAILURE;
-    if (!run->owes_exit)
-        record_refusal(run->plan, run->process);
-    ending_unstarted(run, error_exit_code(125));
+    run_abort(run, error_exit_code(125));
     return -1;
 }
 
@@ -56,7 +53,7 @@ static int on_kill(struct run *run, const struct message *message)
     json_put_bool(&record.json, "all", request.all);
     (void)audit_commit(&record, &run->policy->audit); /* a broken log must not keep it alive */
 
-    run->kill_signals |= 1ULL << (request.signal - 1);
+    verdict_note_signal(run, request.signal);
     if (run->phase == PHASE_CREATED) {
         if (request.signal != SIGWINCH && request.signal != SIGCONT && request.signal != SIGCHLD &&
             request.signal != SIGURG)
@@ -64,9 +61,9 @@ static int on_kill(struct run *run, const struct message *message)
         return 0;
     }
     /* After the exit only unread output can be holding it up, and only then does this matter. */
-    if (request.signal == SIGKILL && (run->phase == PHASE_RUNNING || !streams_drained(run)))
+    if (request.signal == SIGKILL && (run->phase == PHASE_RUNNING || run->streams.reader_is_slow))
         run_stop(run, "killed", NULL, "%s", "");
-    else if (run->sandbox->delegation.folder)
+    else if (run->sandbox->backend.send_signal)
         run_signal(run, request.signal, request.all);
     else if (request.all &&
              cgroup_signal(&run->cgroups, request.signal, run->sandbox->state.init.pid) < 0)
@@ -81,7 +78,7 @@ static int undo_update(struct run *run, const struct resources *update)
 {
     KEEP_FAILURE;
     struct resources undo = harden_undo_update(update, run->sandbox->limits);
-    if (run->policy->harden && cgroup_update(&run->cgroups, &undo) < 0)
+    if (run->plan->keeps_ceilings && cgroup_update(&run->cgroups, &undo) < 0)
         run_stop_on_failure(run);
     return -1;
 }
@@ -130,8 +127,7 @@ static int on_pod(struct run *run, const struct message *message, int reply[POD_
 
 static int carry_out(struct run *run, int client, struct message *message, int reply[POD_FDS])
 {
-    if (run->phase > PHASE_RUNNING && message->type != CONTROL_KILL &&
-        message->type != CONTROL_STAND_IN)
+    if (run->phase > PHASE_RUNNING && message->type != CONTROL_KILL)
         return fail_not_running();
     switch (message->type) {
     case CONTROL_START:
@@ -144,8 +140,6 @@ static int carry_out(struct run *run, int client, struct message *message, int r
         return on_pod(run, message, reply);
     case CONTROL_EXEC:
         return exec_fork(run, client, message);
-    case CONTROL_STAND_IN:
-        return stand_ins_add(message);
     default:
         return fail("this sandbox was started by an older agentsbx");
     }

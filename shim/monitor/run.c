@@ -46,6 +46,7 @@ static void announce_stop(struct run *run)
 {
     if (run_is_main(run) && run->sandbox->news)
         run->sandbox->news->stop = run->stop;
+    streams_hurry(run);
     if (run->phase != PHASE_REPORTED)
         return;
     /* The exit record is out already: these are an exec's background children. */
@@ -73,7 +74,7 @@ void run_stop(struct run *run, const char *reason, const char *limit, const char
     struct arena_mark mark = arena_mark();
     bool main = run_is_main(run);
     /* A delegate's exec has its processes where we cannot tell them apart, so all must go. */
-    if (!main && run->sandbox->delegation.folder)
+    if (!main && run->plan->inside_is_hidden)
         cgroup_signal(&run->sandbox->state.cgroups, SIGKILL, run->sandbox->state.init.pid);
     /* Init is spared, to report the exit. If the cgroup fails us, ending init ends the rest. */
     if (cgroup_signal(&run->cgroups, SIGKILL, main ? run->sandbox->state.init.pid : 0) < 0)
@@ -89,13 +90,35 @@ void run_stop_on_failure(struct run *run)
     run_stop(run, "policy", NULL, "stopped: %s", error_text());
 }
 
+/* A signal to the process that stands for this one: a client that stays attached, or its parent. */
+static void pass_on_signal(struct run *run, const struct message *message)
+{
+    int32_t signal;
+    if (message_body(message, &signal, sizeof signal) < 0 || signal <= 0 || signal >= NSIG)
+        return;
+    if (signal == SIGWINCH && run->process->process.terminal) {
+        streams_resize(run);
+    } else if (run->phase != PHASE_RUNNING && (signal == SIGINT || signal == SIGTERM)) {
+        run_stop(run, "killed", NULL, "%s", "");
+    } else {
+        verdict_note_signal(run, signal);
+        run_signal(run, signal, signal == SIGINT || signal == SIGQUIT || signal == SIGHUP);
+    }
+}
+
 static void on_parent(void *owner, short events)
 {
     struct run *run = owner;
     struct message message;
     struct exit_report report;
     (void)events;
-    if (channel_expect(run->parent.fd, SYNC_EXITED, &message) == 0 &&
+    bool received = channel_receive(run->parent.fd, &message) == 0;
+    message_close_fds(&message);
+    if (received && message.type == SYNC_SIGNALLED && !run_is_main(run)) {
+        pass_on_signal(run, &message);
+        return;
+    }
+    if (received && message.type == SYNC_EXITED && run->phase == PHASE_RUNNING &&
         message_body(&message, &report, sizeof report) == 0) {
         ending_begin(run, report);
         return;
@@ -104,17 +127,10 @@ static void on_parent(void *owner, short events)
     if (run->phase == PHASE_CREATED) {
         ending_unstarted(run, 128 + SIGKILL);
     } else if (run->phase == PHASE_RUNNING) {
-        run->kill_signals |= 1ULL << (SIGKILL - 1);
+        verdict_note_signal(run, SIGKILL);
         cgroup_signal(&run->cgroups, SIGKILL, 0);
         ending_begin(run, (struct exit_report){.status = SIGKILL});
     }
-}
-
-static void pass_on_signal(struct run *run, int signal)
-{
-    if (signal > 0 && signal < NSIG)
-        run->kill_signals |= 1ULL << (signal - 1);
-    run_signal(run, signal, signal == SIGINT || signal == SIGQUIT || signal == SIGHUP);
 }
 
 /* A client that stays attached stands for the process: signals to it go on, and so does its end. */
@@ -122,7 +138,6 @@ static void on_client(void *owner, short events)
 {
     struct run *run = owner;
     struct message message;
-    int32_t signal;
     (void)events;
     if (channel_receive(run->client.fd, &message) < 0) {
         close_fd(&run->client.fd);
@@ -135,14 +150,8 @@ static void on_client(void *owner, short events)
             channel_send_failure(run->client.fd);
         else
             (void)channel_say(run->client.fd, CONTROL_OK);
-    } else if (message.type == CONTROL_SIGNAL &&
-               message_body(&message, &signal, sizeof signal) == 0) {
-        if (signal == SIGWINCH && run->terminal >= 0)
-            streams_resize(run);
-        else if (run->phase != PHASE_RUNNING && (signal == SIGINT || signal == SIGTERM))
-            run_stop(run, "killed", NULL, "%s", "");
-        else
-            pass_on_signal(run, signal);
+    } else if (message.type == CONTROL_SIGNAL) {
+        pass_on_signal(run, &message);
     }
 }
 
@@ -153,10 +162,8 @@ static void on_signal(void *owner, short events)
     int signal = signals_next(run->signals.fd);
     if (signal == SIGWINCH)
         streams_resize(run);
-    else if (signal == SIGIO)
-        loan_settle(&run->input.loan);
     else if (signal == SIGTERM && run->phase != PHASE_CREATED)
-        run_stop(run, "killed", NULL, "stopped: its supervisor was told to end");
+        run_stop(run, "killed", NULL, "stopped: its monitor was told to end");
     else if (signal == SIGTERM)
         ending_unstarted(run, 128 + SIGTERM);
     /* An exec that has ended may have moved counters that only the main supervisor logs. */
@@ -165,9 +172,8 @@ static void on_signal(void *owner, short events)
 }
 
 void run_init(struct run *run, struct sandbox *sandbox, const struct launch_process *process,
-              int parent, int client)
+              int parent, int client, int marker)
 {
-    const struct relay closed = {.source.fd = -1, .sink.fd = -1, .source_is_empty = true};
     const struct policy *policy = sandbox->plan->request.policy;
     *run = (struct run){
         .sandbox = sandbox,
@@ -175,41 +181,30 @@ void run_init(struct run *run, struct sandbox *sandbox, const struct launch_proc
         .policy = policy,
         .process = process,
         .cgroups = sandbox->state.cgroups,
-        .marker = -1,
-        .rule_places = arena_alloc(policy->rules.count, sizeof *run->rule_places),
-        .input.relay = closed,
-        .out.relay = closed,
-        .err.relay = closed,
-        .terminal = -1,
-        .console = -1,
-        .listener.fd = -1,
-        .denials.capacity = MAX_DISTINCT_DENIALS,
-        .program_watch.fd = -1,
-        .programs.capacity = MAX_DISTINCT_PROGRAMS,
-        .refused_hosts.capacity = MAX_DISTINCT_HOSTS,
+        .streams = {.channel.fd = -1, .worker.pidfd = -1, .terminal = -1, .console = -1},
+        .journal.marker = marker,
+        .tripwire.matches = arena_alloc(policy->rules.count, sizeof(struct rule_match)),
+        .denials = {.listener.fd = -1, .calls.capacity = MAX_DISTINCT_DENIALS},
+        .programs = {.starts.fd = -1, .paths.capacity = MAX_DISTINCT_PROGRAMS},
+        .network.refused_hosts.capacity = MAX_DISTINCT_HOSTS,
         .disk.fd = -1,
     };
     run_watch(run, &run->parent, parent, on_parent);
     run_watch(run, &run->client, client, on_client);
     run_watch(run, &run->signals, signals_capture(), on_signal);
     run_watch(run, &run->ending, -1, ending_tick);
-    run_watch(run, &run->flush, -1, journal_flush);
+    run_watch(run, &run->journal.flush, -1, journal_flush);
 }
 
 int run_prepare(struct run *run)
 {
-    if (run->signals.fd < 0)
-        return -1;
-    if (run->outer.count > 3 && run->policy->harden)
-        return fail("refused: --preserve-fds would hand the workload descriptors of the host's");
-    if (scratch_claim(run) < 0)
+    if (run->signals.fd < 0 || scratch_claim(run) < 0)
         return -1;
     if (find_program(run) == 0)
         return tripwire_check_code(run);
-    /* The specification has a container be created and started whatever its program is. */
     run->missing_program = NEW(struct failure);
     *run->missing_program = failure_now();
-    return run->policy->harden || !run_is_main(run) ? -1 : 0;
+    return run->process->starts_without_program ? 0 : -1;
 }
 
 int run_make_ready(struct run *run)
@@ -217,14 +212,16 @@ int run_make_ready(struct run *run)
     int inner[MESSAGE_MAX_FDS];
     memset(inner, -1, sizeof inner);
     const char *program =
-        run->sandbox->delegation.folder ? run->policy->delegate.path : run->program;
-    int result = streams_open(run, inner) < 0
-                     ? -1
-                     : channel_send(run->parent.fd, SYNC_PREPARE, program, strlen(program), inner,
-                                    run->outer.count);
+        run->sandbox->backend.program ? run->sandbox->backend.program : run->program;
+    int count = streams_open(run, inner);
+    int result = count < 0 ? -1
+                           : channel_send(run->parent.fd, SYNC_PREPARE, program, strlen(program),
+                                          inner, (size_t)count);
+    /* If the parent has failed already, its answer to the start says why. */
+    if (count >= 0 && result < 0 && error_is(FAILURE_PEER_GONE) && !run_is_main(run))
+        result = 0;
     for (size_t i = 0; i < COUNT_OF(inner); i++)
         close_fd(&inner[i]);
-    run->input.relay.source.events = 0; /* until there is a start to log it under */
     run->made_ready = true;
     return result;
 }
@@ -233,9 +230,10 @@ int run_make_ready(struct run *run)
 static int await_started(struct run *run, struct message *listener)
 {
     uint64_t now = clock_monotonic_ms();
-    uint64_t left = run->deadline.due_ms > now + SHORTEST_START_MS ? run->deadline.due_ms - now
-                                                                   : SHORTEST_START_MS;
-    bool bounded = run->deadline.due_ms && !run_is_main(run);
+    uint64_t left = run->deadline.timer.due_ms > now + SHORTEST_START_MS
+                        ? run->deadline.timer.due_ms - now
+                        : SHORTEST_START_MS;
+    bool bounded = run->deadline.timer.due_ms && !run_is_main(run);
     if (bounded && !fd_wait(run->parent.fd, left < LONGEST_START_MS ? (int)left : LONGEST_START_MS))
         return fail("the process did not start in time");
     if (channel_expect(run->parent.fd, SYNC_LISTENER, listener) == 0 &&
@@ -251,32 +249,28 @@ static int release(struct run *run)
     /* If the parent has failed already, its answer says why. */
     if (journal_start(run) < 0 ||
         (channel_say(run->parent.fd, SYNC_GO) < 0 && !error_is(FAILURE_PEER_GONE)) ||
-        await_started(run, &listener) < 0)
+        privileges_drop(run->plan) < 0 || await_started(run, &listener) < 0)
         return -1;
     denials_start(run, listener.fds[0]);
-    run->input.relay.source.events = POLLIN;
-    return run->console >= 0 ? streams_take_console(run) : 0;
+    return streams_begin_input(run);
 }
 
 int run_start(struct run *run)
 {
-
+    if (run->streams.channel.fd < 0)
+        return fail("its stream worker ended unexpectedly");
     if (!run->made_ready && run_make_ready(run) < 0)
         return -1;
     run->started_ms = clock_monotonic_ms();
-    if (!run_is_main(run)) {
-        run->oom_base = cgroup_oom_kills(&run->sandbox->state.cgroups);
-        run->refused_forks_base = cgroup_refused_forks(&run->sandbox->state.cgroups);
-    }
+    verdict_begin(run);
     deadline_start(run);
-    /* The proxies are forked first, while this process has one thread. */
+    /* The workers are forked while this process still has the rights to confine them. */
     if (network_start(run) < 0 || quota_start(run) < 0 || release(run) < 0)
         return -1;
     run->phase = PHASE_RUNNING;
     EACH(notice, run->plan->notices)
         if (run_is_main(run))
             streams_say(run, *notice);
-    streams_drained(run); /* sends them now, as the workload may print nothing for long */
     if (run->stop.reason)
         run_stop(run, NULL, NULL, "%s", "");
     return 0;
@@ -285,7 +279,7 @@ int run_start(struct run *run)
 void run_abort(struct run *run, int exit_code)
 {
     KEEP_FAILURE;
-    if (!run->owes_exit) {
+    if (!run->journal.owes_exit) {
         record_refusal(run->plan, run->process);
         tripwire_log(run);
     }
@@ -303,5 +297,5 @@ void run_turn(struct run *run)
     /* After an exec's exit is reported, its background children can still make work. */
     if (run->phase == PHASE_RUNNING ||
         (run->phase == PHASE_REPORTED && run->client.fd < 0 && !run_is_main(run)))
-        pacing_rest(run->deadline.due_ms);
+        pacing_rest(run->deadline.timer.due_ms);
 }

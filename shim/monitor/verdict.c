@@ -44,39 +44,30 @@ static strings list_blocked(const struct tally *tally, const char *kind, struct 
     return names;
 }
 
-/* The kernel tells no one of a write that fails, but programs say so themselves. */
-static void find_failed_write(struct run *run)
-{
-    complaint_list complaints = {0};
-    complaints_find(run->err.recent.data, run->err.recent.size, &complaints);
-    complaints_find(run->out.recent.data, run->out.recent.size, &complaints);
-    run->failed_write = explain_failed_write(run->plan, run->process, complaints);
-}
-
 static strings find_obstacles(struct run *run, bool memory_ran_out)
 {
     AUTO_BUFFER struct buffer lines = {0};
     strings found = {0};
-    strings calls = list_blocked(&run->denials, "syscall", &lines);
-    strings hosts = list_blocked(&run->refused_hosts, "egress", &lines);
+    strings calls = list_blocked(&run->denials.calls, "syscall", &lines);
+    strings hosts = list_blocked(&run->network.refused_hosts, "egress", &lines);
     if (calls.count)
         strings_add(&found, arena_format("the sandbox blocked the system call%s %s",
                                          calls.count > 1 ? "s" : "", first_names(calls)));
     if (hosts.count)
         strings_add(&found, arena_format("the proxy refused %s", first_names(hosts)));
-    if (run->network_attempts) {
-        buffer_format(&lines, "%" PRIu64 " network \n", run->network_attempts);
+    if (run->network.attempts) {
+        buffer_format(&lines, "%" PRIu64 " network \n", run->network.attempts);
         strings_add(&found,
                     run->plan->egress.wanted
                         ? "the sandbox has no network except through the proxy in HTTPS_PROXY"
                         : "the sandbox has no network");
     }
-    const struct failed_write *write = &run->failed_write;
+    const struct failed_write *write = &run->verdict.failed_write;
     if (write->error) {
         buffer_format(&lines, "1 write %s\n", write->error);
         strings_add(&found, write->explanation);
     }
-    if (run->refused_forks)
+    if (run->verdict.refused_forks)
         strings_add(&found, arena_format("the limit of %s processes and threads was reached",
                                          limit_text(run, LIMIT_PIDS)));
     if (memory_ran_out)
@@ -87,20 +78,21 @@ static strings find_obstacles(struct run *run, bool memory_ran_out)
                     arena_format("the filesystem of %s cannot map ids; make it writable by user "
                                  "%u, or run as its owner with --user",
                                  first_names(run->sandbox->unmapped), run->process->host_uid));
-    snprintf(run->outcome.blocked, sizeof run->outcome.blocked, "%s", lines.size ? lines.data : "");
+    snprintf(run->verdict.outcome.blocked, sizeof run->verdict.outcome.blocked, "%s",
+             lines.size ? lines.data : "");
     return found;
 }
 
 static void measure(struct run *run)
 {
-    struct outcome *outcome = &run->outcome;
+    struct outcome *outcome = &run->verdict.outcome;
     uint64_t cpu_ms = cgroup_cpu_ns(&run->cgroups) / 1000000;
     uint64_t peak = run_is_main(run) ? cgroup_memory_peak(&run->cgroups) : 0;
     outcome->wall_ms = run->exited_ms - run->started_ms;
     outcome->cpu_ms = cpu_ms ? cpu_ms : run->exit.cpu_ms;
     outcome->memory_peak_bytes = peak ? peak : run->exit.memory_peak_bytes;
-    outcome->stdout_bytes = run->out.bytes;
-    outcome->stderr_bytes = run->err.bytes;
+    outcome->stdout_bytes = run->streams.totals.stdout_bytes;
+    outcome->stderr_bytes = run->streams.totals.stderr_bytes;
 }
 
 /*
@@ -121,7 +113,7 @@ static void blame_kernel_limit(struct run *run, int code, int signal, bool memor
 static bool ended_by_caller(const struct run *run, int code)
 {
     int signal = code - 128;
-    return signal > 0 && signal < NSIG && run->kill_signals >> (signal - 1) & 1;
+    return signal > 0 && signal < NSIG && run->verdict.kill_signals >> (signal - 1) & 1;
 }
 
 /* A dying init leaves its namespaces before the kernel kills the rest of the sandbox. */
@@ -134,9 +126,22 @@ static bool died_with_sandbox(const struct run *run)
     return sandbox->news->stop.reason || sandbox->news->ending || mounts < 0;
 }
 
+void verdict_begin(struct run *run)
+{
+    if (run_is_main(run))
+        return;
+    run->verdict.oom_base = cgroup_oom_kills(&run->sandbox->state.cgroups);
+    run->verdict.refused_forks_base = cgroup_refused_forks(&run->sandbox->state.cgroups);
+}
+
+void verdict_note_signal(struct run *run, int signal)
+{
+    run->verdict.kill_signals |= 1ULL << (signal - 1);
+}
+
 void verdict_decide(struct run *run)
 {
-    struct outcome *outcome = &run->outcome;
+    struct outcome *outcome = &run->verdict.outcome;
     const struct cgroups *cgroups = &run->sandbox->state.cgroups;
     /* Clients read an exec's stderr, and seldom that of the sandbox it died with. */
     bool with_sandbox = died_with_sandbox(run);
@@ -144,20 +149,22 @@ void verdict_decide(struct run *run)
         run->stop = run->sandbox->news->stop;
     int code = run->stop.reason ? KILLED : process_exit_code(run->exit.status);
     int signal = WIFSIGNALED(run->exit.status) ? WTERMSIG(run->exit.status) : 0;
-    bool memory_ran_out = code && cgroup_oom_kills(cgroups) > run->oom_base;
+    bool memory_ran_out = code && cgroup_oom_kills(cgroups) > run->verdict.oom_base;
     uint64_t refused_forks = code ? cgroup_refused_forks(cgroups) : 0;
-    run->refused_forks =
-        refused_forks > run->refused_forks_base ? refused_forks - run->refused_forks_base : 0;
+    run->verdict.refused_forks = refused_forks > run->verdict.refused_forks_base
+                                     ? refused_forks - run->verdict.refused_forks_base
+                                     : 0;
     measure(run);
     bool killed = with_sandbox || ended_by_caller(run, code);
-    bool failed = code && !killed && !run->stop.reason && run->policy->harden;
+    bool failed = code && !killed && !run->stop.reason && run->plan->explains_failures;
     if (failed)
-        find_failed_write(run);
+        run->verdict.failed_write =
+            explain_failed_write(run->plan, run->process, run->verdict.complaints);
     strings obstacles = find_obstacles(run, memory_ran_out);
     const char *absent = failed ? absent_host_file(run) : NULL;
     if (absent)
         strings_add(&obstacles, absent);
-    if (run->policy->harden || memory_ran_out)
+    if (run->plan->explains_failures || memory_ran_out)
         blame_kernel_limit(run, code, killed ? 0 : signal, memory_ran_out);
 
     const char *reason = run->stop.reason ? run->stop.reason
@@ -166,8 +173,8 @@ void verdict_decide(struct run *run)
                                           : "exited";
     outcome->exit_code = code;
     snprintf(outcome->reason, sizeof outcome->reason, "%s", reason);
-    if (run->stop.reason && run->policy->harden)
+    if (run->stop.reason && run->plan->explains_failures)
         snprintf(outcome->message, sizeof outcome->message, "%s", run->stop.message);
-    else if (code && !killed && obstacles.count && run->policy->harden)
+    else if (code && !killed && obstacles.count && run->plan->explains_failures)
         snprintf(outcome->message, sizeof outcome->message, "%s", strings_join(obstacles, "; "));
 }

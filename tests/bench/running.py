@@ -57,7 +57,7 @@ def workloads(timer: Timer) -> None:
 
 
 def relay(timer: Timer) -> None:
-    """the rate of stdout through the supervisor"""
+    """the rate of stdout through the stream worker"""
     megabytes = scaled(1024)
     flood = ["dd", "if=/dev/zero", "bs=1M", f"count={megabytes}", "status=none"]
     runtime = with_policy(limits={"output": {"default": f"{megabytes}M"}})
@@ -108,13 +108,13 @@ def _field(path: Path, name: str) -> int:
 
 
 def own_processes(bundle: Bundle) -> list[Path]:
-    """The /proc folders of init and the supervisor, which keep the command line of `create`."""
+    """The /proc folders of init, the monitor and its workers, which keep the command line of `create`."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if bundle.id.encode() in (folder / "cmdline").read_bytes():
                 found.append(folder)
-    expect(len(found) == 2, f"init and a supervisor: {found}")
+    expect(len(found) >= 3, f"init, a monitor and workers: {found}")
     return found
 
 
@@ -128,7 +128,7 @@ def _switches(processes: list[Path]) -> int:
 
 
 def memory(_: Timer) -> None:
-    """memory and wake-ups of an idle sandbox's init and supervisor"""
+    """memory and wake-ups of an idle sandbox's own processes"""
     for root in ("read-only", "writable"):
         bundle = Bundle("sleep", "1000")
         bundle.config["root"] = {"path": str(new_root("busybox")), "readonly": root == "read-only"}

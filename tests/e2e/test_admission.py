@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import BUSYBOX, error_line, wait_until
-from support.workloads import processes_with
+from support.workloads import processes_named
 
 
 @pytest.fixture
@@ -72,13 +72,13 @@ def test_the_wait_ends_in_a_refusal(agentsbx, make_bundle):
     assert "max_running" in refusal(agentsbx, make_bundle("true"))
 
 
-@pytest.mark.parametrize("victim", ["init", "supervisor"])
+@pytest.mark.parametrize("victim", ["init", "monitor"])
 def test_a_crash_frees_the_slot(agentsbx, make_bundle, victim):
     admit(agentsbx, max_running=1, wait="20s")
     container = agentsbx.start(make_bundle("sleep", "600"))
-    (supervisor,) = set(processes_with(container.id)) - {container.pid}
+    (monitor,) = set(processes_named("agentsbx", container.id)) - {container.pid}
     background = container.spawn("sleep", "600")
-    os.kill(container.pid if victim == "init" else supervisor, signal.SIGKILL)
+    os.kill(container.pid if victim == "init" else monitor, signal.SIGKILL)
     assert (background.wait(), container.wait()) == (137, 137)
     agentsbx.run(make_bundle("true"))
 

@@ -23,18 +23,20 @@ VICTIMS = {
     "exec": ["exec"],
     "delete": ["delete"],
     "init": STEPS,
-    "supervisor": STEPS,
+    "monitor": STEPS,
     "sweeper": STEPS,
     "proxy": STEPS[1:],
     "resolver": STEPS[1:],
-    "exec supervisor": STEPS[2:],
+    "exec monitor": STEPS[2:],
     "exec parent": STEPS[2:],
+    "streams": STEPS,
+    "exec streams": STEPS[2:],
 }
 MAIN_IDLE, EXEC_IDLE = "sleep 600", "sleep 601"
 # What may not outlive each victim, with no `delete` to help.
 DEPENDANTS = {
-    **dict.fromkeys(["init", "supervisor", "sweeper"], "sleep 60"),
-    **dict.fromkeys(["exec supervisor", "exec parent"], EXEC_IDLE),
+    **dict.fromkeys(["init", "monitor", "sweeper"], "sleep 60"),
+    **dict.fromkeys(["exec monitor", "exec parent"], EXEC_IDLE),
 }
 
 
@@ -161,16 +163,16 @@ def kill_while_frozen(worker, _):
         worker.must("create")
         worker.must("start")
         worker.must("exec", "--detach", worker.id, *EXEC_IDLE.split())
-        (supervisor,) = worker.processes("supervisor")
+        (monitor,) = worker.processes("monitor")
         worker.must("pause")
-        assert worker.kill(supervisor.pid)
-        worker.wait(supervisor.pid)
+        assert worker.kill(monitor.pid)
+        worker.wait(monitor.pid)
         worker.must("delete")
         worker.assert_nothing_left()
         worker.assert_every_start_has_an_exit()
 
 
-def test_delete_ends_a_frozen_sandbox_whose_supervisor_was_killed(tmp_path):
+def test_delete_ends_a_frozen_sandbox_whose_monitor_was_killed(tmp_path):
     in_workers(1, tmp_path, kill_while_frozen)
 
 

@@ -1,4 +1,4 @@
-"""Each system call of a launch fails in turn, and the disk fills under the log and the state.
+"""Each system call of a launch or an exec fails in turn, and the disk fills under the log and the state.
 
 Whatever fails, the workload has every guarantee or does not run, and nothing is left behind.
 """
@@ -6,6 +6,7 @@ Whatever fails, the workload has every guarantee or does not run, and nothing is
 import collections
 import contextlib
 import ctypes
+import functools
 import itertools
 import os
 import random
@@ -67,6 +68,8 @@ def comparable(view):
 
 
 class Launches:
+    LOGGED = frozenset({"create", "start"})
+
     def __init__(self, worker, listener, extras):
         self.worker = worker
         self.witness = Witness(worker.bundle, listener)
@@ -99,25 +102,65 @@ class Launches:
         events = {record["event"] for record in self.worker.assert_every_start_has_an_exit()}
         seen = self.witness.take()
         assert not seen.breaches, f"ran with {seen.breaches}"
-        assert not seen.ran or {"create", "start"} <= events, f"ran with only {events} on record"
+        assert not seen.ran or self.LOGGED <= events, f"ran with only {events} on record"
         if seen.more:
             differences = comparable(seen.more) ^ self.expected
             assert not differences, f"ran with another view: {sorted(differences)}"
         return bool(seen.more)
 
 
-def list_calls(worker, _, injector, listener, extras):
+class Execs(Launches):
+    """The witness is an exec. Its monitor descends from `create`, and its parent from `exec`."""
+
+    LOGGED = frozenset({"exec"})
+
+    def __init__(self, worker, listener):
+        self.worker = worker
+        self.witness = Witness(worker.bundle, listener)
+        self.with_exec = True
+        worker.configure("sleep", "600")
+        self.attempt()
+        worker.must("delete")
+        self.expected = comparable(self.witness.take().more)
+        worker.new_records()
+
+    def attempt(self, through=None):
+        worker, through = self.worker, through or {}
+        self.witness.take()
+        assert worker.call("create", through=through.get("create", ())) == 0
+        worker.must("start")
+        if self.with_exec:
+            args = self.witness.args(more=VIEW)
+            worker.call("exec", worker.id, *args, through=through.get("exec", ()))
+
+
+SCENES = {
+    "plain": functools.partial(Launches, extras=False),
+    "sweeper and proxy": functools.partial(Launches, extras=True),
+    "exec": Execs,
+}
+
+
+def list_calls(worker, _, injector, listener, scene):
     """(command, process, number, nth) for each call, from `create` to the last exit."""
-    launches = Launches(worker, listener, extras)
-    logs = {verb: worker.directory / verb for verb in ("create", "start")}
-    with worker.trial("listing the calls"):
-        launches.attempt({verb: (injector, log, "all", 0, 0) for verb, log in logs.items()})
-        assert launches.delete_and_check()
-    counts = collections.Counter(
-        (verb, process, int(number))
-        for verb, log in logs.items()
-        for process, number in map(str.split, log.read_text().splitlines())
-    )
+    launches = SCENES[scene](worker, listener)
+
+    def count_calls(*verbs):
+        logs = {verb: worker.directory / verb for verb in verbs}
+        with worker.trial("listing the calls"):
+            launches.attempt({verb: (injector, log, "all", 0, 0) for verb, log in logs.items()})
+            assert launches.delete_and_check() == ("start" in verbs or "exec" in verbs)
+        return collections.Counter(
+            (verb, process, int(number))
+            for verb, log in logs.items()
+            for process, number in map(str.split, log.read_text().splitlines())
+        )
+
+    counts = count_calls("create", "exec" if scene == "exec" else "start")
+    if scene == "exec":
+        launches.with_exec = False
+        others = {call[:2] for call in count_calls("create")}
+        counts = {call: count for call, count in counts.items() if call[:2] not in others}
     return [
         (*call, nth + 1)
         for call, count in counts.items()
@@ -126,8 +169,8 @@ def list_calls(worker, _, injector, listener, extras):
     ]
 
 
-def fail_each(worker, number, injector, listener, extras, calls):
-    launches = Launches(worker, listener, extras)
+def fail_each(worker, number, injector, listener, scene, calls):
+    launches = SCENES[scene](worker, listener)
     # If the answer to a denied call is lost, its caller waits until the deadline.
     worker.bundle.annotate("agentsbx.timeout", "5s")
     worker.bundle.save()
@@ -142,14 +185,15 @@ def fail_each(worker, number, injector, listener, extras, calls):
     return outcomes
 
 
-@pytest.mark.parametrize("extras", [False, True], ids=["plain", "sweeper and proxy"])
-def test_each_system_call_fails_in_turn(tmp_path, injector, listener, extras):
-    (calls,) = in_workers(1, tmp_path / "list", list_calls, injector, listener, extras)
+@pytest.mark.parametrize("scene", SCENES)
+def test_each_system_call_fails_in_turn(tmp_path, injector, listener, scene):
+    (calls,) = in_workers(1, tmp_path / "list", list_calls, injector, listener, scene)
     names = {name_of(call[2]) for call in calls}
-    assert names >= {"unshare", "pivot_root", "setresuid", "seccomp", "execve"}
+    assert names >= {"setns", "chroot", "setresuid", "seccomp", "execve"}
+    assert ("pivot_root" in names) == (scene != "exec")
     calls = [call for call in calls if name_of(call[2]) in ONLY.split() or not ONLY]
     calls = random.Random(1).sample(calls, min(len(calls), scaled(len(calls))))
-    results = in_workers(WORKERS, tmp_path / "fail", fail_each, injector, listener, extras, calls)
+    results = in_workers(WORKERS, tmp_path / "fail", fail_each, injector, listener, scene, calls)
     outcomes = sum(results, collections.Counter())
     print(dict(outcomes))
     # How often an event loop turns varies, so a few calls of one run are absent from the next.

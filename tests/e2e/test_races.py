@@ -119,10 +119,10 @@ def reuse_pids(worker, _, crashed):
         worker.must("create")
         worker.must("start")
         worker.must("exec", worker.id, "sleep", "0.03")
-        (supervisor,) = worker.processes("supervisor")
-        assert worker.kill(supervisor.pid) if crashed else worker.call("kill") == 0
+        (monitor,) = worker.processes("monitor")
+        assert worker.kill(monitor.pid) if crashed else worker.call("kill") == 0
         worker.reap_all()
-        for pid in (worker.init_pid(), supervisor.pid):
+        for pid in (worker.init_pid(), monitor.pid):
             bystanders.enter_context(bystander(pid))
         worker.must("state")
         assert json.loads(worker.output.read_text())["status"] == "stopped"

@@ -28,7 +28,7 @@ static void fuzz_one(const char *data, size_t size)
     expect_no_fault(plan_fault(&plan));
 
     struct launch_process run;
-    if (spec.process.args.count && harden_exec(&plan, &spec.process, 1, &run) == 0)
+    if (spec.process.args.count && harden_exec(&plan, &spec.process, 0, 1, &run) == 0)
         expect_no_fault(process_fault(&plan, &run));
     struct verdict verdict = {0};
     if (harden_update(&plan, &spec.resources, plan.main.limits, &verdict) == 0)

@@ -190,7 +190,7 @@ static const char *check_exec(struct hardened *plan)
     struct process asked = {0};
     struct launch_process run;
     assert_ok(process_parse(requoted(text), strlen(text), &asked));
-    if (harden_exec(plan, &asked, 1, &run) < 0)
+    if (harden_exec(plan, &asked, 0, 1, &run) < 0)
         assert_holds(error_text(), "does not map the id");
     else
         assert_no_fault(process_fault(plan, &run), text);

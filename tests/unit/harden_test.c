@@ -667,7 +667,7 @@ TEST(an_exec_passes_through_the_same_code)
     struct launch_process run;
     assert_ok(process_read(captured("kubernetes-exec-process"), &process));
     strings_add(&process.env, "AGENTSBX_TIMEOUT=100h");
-    assert_ok(harden_exec(&plan, &process, 1, &run));
+    assert_ok(harden_exec(&plan, &process, 0, 1, &run));
     assert_string_equal(process_fault(&plan, &run) ?: "none", "none");
     assert_string_equal(change_in(&run.verdict, "process.user"), "0:0 -> 65534:65534");
     assert_string_equal(change_in(&run.verdict, "limits.timeout"), "100h -> 24h");

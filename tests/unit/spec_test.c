@@ -88,6 +88,33 @@ TEST(an_execs_process_lies_over_another)
 #define LINUX(members) "'linux':{" members "}"
 #define SECCOMP(members) LINUX("'seccomp':{'defaultAction':'SCMP_ACT_ALLOW'," members "}")
 
+/* An exec's parent gets its process in this form, so whatever is lost here is not applied. */
+TEST(a_process_is_written_whole)
+{
+    const struct json *whole = parsed(
+        "{'args':['a'],'env':['B=c'],'cwd':'/d','terminal':true,"
+        "'user':{'uid':1,'gid':2,'umask':18,'additionalGids':[3]},"
+        "'capabilities':{'bounding':['A'],'effective':['B'],'permitted':['C'],"
+        "'inheritable':['D'],'ambient':['E']},"
+        "'noNewPrivileges':true,'apparmorProfile':'p','selinuxLabel':'l','oomScoreAdj':-5,"
+        "'ioPriority':{'class':'IOPRIO_CLASS_BE','priority':6},"
+        "'scheduler':{'policy':'SCHED_BATCH','nice':-3,'priority':4,'runtime':5,'deadline':6,"
+        "'period':7,'flags':['SCHED_FLAG_RECLAIM']},"
+        "'rlimits':[{'type':'RLIMIT_AS','soft':8,'hard':18446744073709551615}]}");
+    struct process process = {0};
+    AUTO_BUFFER struct buffer given = {0};
+    AUTO_BUFFER struct buffer written = {0};
+    struct json_writer writer;
+    assert_ok(process_read(whole, &process));
+    json_begin(&writer, &written, false);
+    process_write(&writer, NULL, &process);
+    json_end(&writer);
+    json_begin(&writer, &given, false);
+    json_put_tree(&writer, NULL, whole);
+    json_end(&writer);
+    assert_string_equal(written.data, given.data);
+}
+
 TEST(faults_name_the_place_and_the_cause)
 {
     static const struct pair cases[] = {
@@ -157,6 +184,7 @@ int main(void)
         cmocka_unit_test(mount_options_are_sorted_and_the_last_wins),
         cmocka_unit_test(one_entry_can_hold_several_options),
         cmocka_unit_test(an_execs_process_lies_over_another),
+        cmocka_unit_test(a_process_is_written_whole),
         cmocka_unit_test(faults_name_the_place_and_the_cause),
         cmocka_unit_test(lists_have_a_limit),
     };

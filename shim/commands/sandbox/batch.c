@@ -5,8 +5,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -17,24 +15,29 @@
 #include "commands/sandbox/interrupt.h"
 #include "commands/sandbox/job_line.h"
 #include "commands/sandbox/lines.h"
+#include "launch/launcher.h"
 
 enum {
     PROGRESS_MS = 100,
-    /* A worker's exit status. Any other means that its answer is not whole. */
-    JOB_SUCCEEDED = 0,
-    JOB_FAILED = 3,
+    OWN_EVENTS = 3,
 };
 
-struct worker {
-    pid_t pid;  /* 0 in a free place */
-    int answer; /* a file in memory, so that no worker waits for the reader */
+enum {
+    JOB_LINE = 1, /* uint64_t: its number; fds: a file that holds it */
+    JOB_ANSWER, /* uint32_t: whether it succeeded; fds: a file, so that no job waits for a reader */
+};
+
+struct running_job {
+    int channel;
     uint64_t line;
 };
 
 struct batch {
     const struct job *defaults;
     const struct runner *runner;
-    struct worker *workers;
+    struct launcher launcher;
+    struct running_job *jobs;
+    struct pollfd *events; /* those of `turn`, and then one for each job */
     unsigned at_once, running;
     struct lines lines;
     struct buffer answers; /* while any are unwritten, no job starts */
@@ -81,48 +84,38 @@ static void refuse_line(struct batch *batch, uint64_t line)
     count_answer(batch, false);
 }
 
-static _Noreturn void be_worker(const struct batch *batch, const struct worker *worker,
-                                struct bytes text, pid_t parent)
+static void run_job(const void *owner, int channel)
 {
-    struct buffer answer = {0};
+    const struct batch *batch = owner;
+    struct message order;
+    struct buffer text = {0}, answer = {0};
+    uint64_t line;
     /* Until the launch has something to undo, SIGTERM may simply end this process. */
     signal(SIGTERM, SIG_DFL);
     interrupts_release();
-    interrupts_follow(parent);
-    if (close_others(3, &worker->answer, 1) < 0)
-        _exit(1);
-    bool succeeded = answer_line(text, worker->line, batch->defaults, batch->runner, &answer);
-    if (write_all(worker->answer, answer.data, answer.size) < 0)
-        _exit(1);
-    _exit(succeeded ? JOB_SUCCEEDED : JOB_FAILED);
+    interrupts_follow(getppid());
+    if (channel_expect(channel, JOB_LINE, &order) < 0 ||
+        message_body(&order, &line, sizeof line) < 0 ||
+        read_all(order.fds[0], LINE_MAX_BYTES, &text) < 0)
+        return;
+    message_close_fds(&order);
+    uint32_t succeeded = answer_line((struct bytes){text.data, text.size}, line, batch->defaults,
+                                     batch->runner, &answer);
+    int file = file_in_memory(answer.data, answer.size);
+    if (file >= 0)
+        (void)channel_send(channel, JOB_ANSWER, &succeeded, sizeof succeeded, &file, 1);
 }
 
-static struct worker *find_worker(const struct batch *batch, pid_t pid)
+static int start_job(struct batch *batch, struct bytes text)
 {
-    for (unsigned i = 0; i < batch->at_once; i++)
-        if (batch->workers[i].pid == pid)
-            return &batch->workers[i];
-    return NULL;
-}
-
-static int start_worker(struct batch *batch, struct bytes text)
-{
+    uint64_t line = batch->lines.number;
     if (!text.data)
         return fail("longer than the limit of %s", format_size(LINE_MAX_BYTES));
-    struct worker worker = {0, file_in_memory(NULL, 0), batch->lines.number};
-    pid_t parent = getpid();
-    if (worker.answer < 0)
+    AUTO_CLOSE int file = file_in_memory(text.data, text.size);
+    AUTO_CLOSE int channel = file < 0 ? -1 : launcher_submit(&batch->launcher);
+    if (channel < 0 || channel_send(channel, JOB_LINE, &line, sizeof line, &file, 1) < 0)
         return -1;
-    if ((worker.pid = fork()) == 0)
-        be_worker(batch, &worker, text, parent);
-    if (worker.pid < 0) {
-        close_fd(&worker.answer);
-        return fail_errno("start the job");
-    }
-    struct worker *place = find_worker(batch, 0);
-    if (place)
-        *place = worker;
-    batch->running++;
+    batch->jobs[batch->running++] = (struct running_job){take_fd(&channel), line};
     return 0;
 }
 
@@ -131,50 +124,41 @@ static bool has_room(const struct batch *batch)
     return batch->running < batch->at_once && !batch->answers.size;
 }
 
-static void start_workers(struct batch *batch)
+static void start_jobs(struct batch *batch)
 {
     for (struct bytes text; has_room(batch) && lines_next(&batch->lines, &text);)
-        if (!(text.data && job_line_is_blank(text.data, text.size)) &&
-            start_worker(batch, text) < 0)
+        if (!(text.data && job_line_is_blank(text.data, text.size)) && start_job(batch, text) < 0)
             refuse_line(batch, batch->lines.number);
 }
 
-static int take_answer(struct batch *batch, int answer, int code)
+static int take_answer(struct batch *batch, int channel)
 {
+    struct message message;
+    uint32_t succeeded;
     size_t before = batch->answers.size;
-    if (code != JOB_SUCCEEDED && code != JOB_FAILED)
-        return fail("the job's process ended unexpectedly, with status %d", code);
-    if (lseek(answer, 0, SEEK_SET) == 0 && read_all(answer, SSIZE_MAX, &batch->answers) == 0)
-        return 0;
-    buffer_resize(&batch->answers, before);
-    return fail_errno("read the job's result");
-}
-
-/* Supervisors outlive their workers by a moment, and are reaped here as well. */
-static void reap(struct batch *batch)
-{
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct worker *worker = find_worker(batch, pid);
-        if (!worker)
-            continue;
-        int code = process_exit_code(status);
-        if (take_answer(batch, worker->answer, code) < 0)
-            refuse_line(batch, worker->line);
-        else
-            count_answer(batch, code == JOB_SUCCEEDED);
-        close_fd(&worker->answer);
-        worker->pid = 0;
-        batch->running--;
+    if (channel_expect(channel, JOB_ANSWER, &message) < 0)
+        return error_is_from_peer() ? -1 : fail("the job's process ended unexpectedly");
+    AUTO_CLOSE int answer = message.fds[0];
+    if (message_body(&message, &succeeded, sizeof succeeded) < 0 ||
+        read_all(answer, SSIZE_MAX, &batch->answers) < 0) {
+        buffer_resize(&batch->answers, before);
+        return fail_within("the job's result");
     }
+    count_answer(batch, succeeded);
+    return 0;
 }
 
-static void take_signals(struct batch *batch)
+static void take_answers(struct batch *batch)
 {
-    for (int signal; (signal = signals_next(batch->signals));)
-        if (signal != SIGCHLD)
-            batch->stopped_by = signal;
-    reap(batch);
+    for (unsigned i = batch->running; i-- > 0;) {
+        struct running_job *job = &batch->jobs[i];
+        if (!batch->events[OWN_EVENTS + i].revents)
+            continue;
+        if (take_answer(batch, job->channel) < 0)
+            refuse_line(batch, job->line);
+        close_fd(&job->channel);
+        *job = batch->jobs[--batch->running];
+    }
 }
 
 /* A pipe that is ready takes this much without blocking, so Ctrl-C works if no one reads. */
@@ -199,17 +183,18 @@ static int write_answers(struct batch *batch)
 
 static int turn(struct batch *batch)
 {
-    struct pollfd events[] = {
-        {batch->signals, POLLIN, 0},
-        {STDOUT_FILENO, batch->answers.size ? POLLOUT : 0, 0},
-        {has_room(batch) && !batch->lines.ended ? STDIN_FILENO : -1, POLLIN, 0},
-    };
-    if (poll(events, COUNT_OF(events), show_progress(batch)) < 0 && errno != EINTR)
+    struct pollfd *events = batch->events;
+    events[0] = (struct pollfd){batch->signals, POLLIN, 0};
+    events[1] = (struct pollfd){STDOUT_FILENO, batch->answers.size ? POLLOUT : 0, 0};
+    events[2] =
+        (struct pollfd){has_room(batch) && !batch->lines.ended ? STDIN_FILENO : -1, POLLIN, 0};
+    for (unsigned i = 0; i < batch->running; i++)
+        events[OWN_EVENTS + i] = (struct pollfd){batch->jobs[i].channel, POLLIN, 0};
+    if (poll(events, OWN_EVENTS + batch->running, show_progress(batch)) < 0 && errno != EINTR)
         return fail_errno("wait for the jobs");
-    if (events[0].revents)
-        take_signals(batch);
-    if (batch->stopped_by)
+    if (events[0].revents && (batch->stopped_by = signals_next(batch->signals)))
         return 0;
+    take_answers(batch);
     if (events[1].revents & (POLLERR | POLLHUP))
         batch->stopped_by = SIGPIPE;
     else if (events[1].revents && write_answers(batch) < 0)
@@ -221,7 +206,7 @@ static int serve(struct batch *batch)
 {
     while (!batch->stopped_by) {
         struct arena_mark mark = arena_mark();
-        start_workers(batch);
+        start_jobs(batch);
         bool finished = batch->lines.ended && !batch->running && !batch->answers.size;
         int result = finished ? 0 : turn(batch);
         arena_release(mark);
@@ -231,24 +216,14 @@ static int serve(struct batch *batch)
     return 128 + batch->stopped_by;
 }
 
-/* Each takes its own sandbox down. They are not yet reaped, so the pids are still theirs. */
-static void end_workers(const struct batch *batch)
-{
-    for (unsigned i = 0; i < batch->at_once; i++)
-        if (batch->workers[i].pid)
-            kill(batch->workers[i].pid, SIGTERM);
-    for (unsigned i = 0; i < batch->at_once; i++)
-        if (batch->workers[i].pid)
-            waitpid(batch->workers[i].pid, NULL, 0);
-}
-
 int batch_run(const struct job *defaults, const struct runner *runner, unsigned at_once)
 {
-    AUTO_CLOSE int signals = interrupts_capture(SIGCHLD);
+    AUTO_CLOSE int signals = interrupts_capture();
     struct batch batch = {
         .defaults = defaults,
         .runner = runner,
-        .workers = arena_alloc(at_once, sizeof(struct worker)),
+        .jobs = arena_alloc(at_once, sizeof(struct running_job)),
+        .events = arena_alloc(OWN_EVENTS + at_once, sizeof(struct pollfd)),
         .at_once = at_once,
         .signals = signals,
         /* It would run into what someone types. */
@@ -256,10 +231,12 @@ int batch_run(const struct job *defaults, const struct runner *runner, unsigned 
     };
     if (signals < 0)
         return -1;
-    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
         return fail_errno("prepare the batch");
+    if (launcher_start(run_job, &batch, &batch.launcher) < 0)
+        return -1;
     int result = serve(&batch);
-    end_workers(&batch);
+    launcher_stop(&batch.launcher);
     hide_progress(&batch.progress);
     if (batch.progress.wanted)
         fprintf(stderr, "%" PRIu64 " done, %" PRIu64 " failed\n", batch.progress.done,

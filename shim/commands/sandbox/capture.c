@@ -7,8 +7,9 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/process.h"
+#include "commands/attach.h"
 #include "commands/sandbox/interrupt.h"
-#include "launch/attach.h"
+#include "commands/sandbox/typeahead.h"
 
 enum {
     CHUNK_BYTES = 64 << 10
@@ -23,8 +24,8 @@ struct stream {
 
 struct capture {
     struct stream out, err;
-    struct watch link, interrupts;
-    struct launched sandbox;
+    struct watch interrupts;
+    struct sandbox_handle sandbox;
     struct workspace workspace;
 };
 
@@ -58,21 +59,12 @@ static void on_output(void *stream, short events)
     read_stream(stream);
 }
 
-static void on_outcome(void *owner, short events)
-{
-    struct capture *capture = owner;
-    (void)events;
-    capture->link.events = 0;
-}
-
 static void on_interrupt(void *owner, short events)
 {
     struct capture *capture = owner;
-    struct kill_request request = {SIGKILL, true};
     (void)events;
     if (signals_next(capture->interrupts.fd))
-        (void)control_ask(capture->sandbox.state.dir, CONTROL_KILL, &request, sizeof request, NULL,
-                          0, NULL);
+        (void)sandbox_kill(&capture->sandbox.state, SIGKILL, true);
 }
 
 static int open_stream(struct stream *stream, int *theirs)
@@ -88,21 +80,19 @@ static int open_stream(struct stream *stream, int *theirs)
 
 static int await_outcome(struct capture *capture, struct outcome *out)
 {
-    AUTO_CLOSE int interrupts = interrupts_capture(0);
+    AUTO_CLOSE int interrupts = interrupts_capture();
     struct loop loop = {0};
-    capture->link = (struct watch){capture->sandbox.link, POLLIN, 0, on_outcome, capture};
     capture->interrupts = (struct watch){interrupts, POLLIN, 0, on_interrupt, capture};
     loop_add(&loop, &capture->out.pipe);
     loop_add(&loop, &capture->err.pipe);
-    loop_add(&loop, &capture->link);
+    typeahead_watch(&loop);
     loop_add(&loop, &capture->interrupts);
-    while (capture->link.events)
-        if (interrupts < 0 || loop_turn(&loop) < 0)
-            return -1;
+    if (interrupts < 0 || sandbox_wait(capture->sandbox.link, loop, false, out) < 0)
+        return -1;
     /* The supervisor tells the outcome only when it has written all. */
     while (read_stream(&capture->out) || read_stream(&capture->err))
         continue;
-    return attach_wait(capture->sandbox.link, out);
+    return 0;
 }
 
 /* The line that explains a failure is the one that its reader needs most. */
@@ -124,24 +114,22 @@ static void keep_last_line(struct stream *err, const char *message)
 static int run(const struct job *job, const struct runner *runner, struct capture *capture,
                struct result *out)
 {
-    struct launched *sandbox = &capture->sandbox;
+    struct sandbox_handle *sandbox = &capture->sandbox;
     struct outer_streams streams;
     struct workspace *workspace = &capture->workspace;
-    struct hardened *plan = NEW(struct hardened);
     workspace_begin(job, workspace);
     if (attach_streams(false, NULL, 0, &streams) < 0 ||
         open_stream(&capture->out, &streams.fds[STDOUT_FILENO]) < 0 ||
         open_stream(&capture->err, &streams.fds[STDERR_FILENO]) < 0 ||
-        job_create(job, out->id, runner, streams, workspace_furnisher(workspace), plan, sandbox) <
-            0)
+        job_create(job, out->id, runner, streams, workspace_furnisher(workspace), sandbox) < 0)
         return -1;
     AUTO_CLOSE int root = take_fd(&sandbox->furnished);
-    if (workspace_open(workspace, plan, root) < 0 || job_start(sandbox) < 0 ||
+    if (workspace_open(workspace, sandbox->plan, root) < 0 || sandbox_start(sandbox) < 0 ||
         await_outcome(capture, &out->outcome) < 0)
-        return launch_abandon(sandbox);
+        return sandbox_abandon(sandbox);
     keep_last_line(&capture->err, out->outcome.message);
     workspace_collect(workspace, &out->produce);
-    return launch_finish(sandbox, true);
+    return sandbox_finish(sandbox, true);
 }
 
 void capture_job(const struct job *job, const struct runner *runner, struct result *out)

@@ -16,7 +16,7 @@ void interrupts_follow(pid_t parent)
         raise(SIGTERM);
 }
 
-int interrupts_capture(int also)
+int interrupts_capture(void)
 {
     static const int interrupts[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     sigset_t set;
@@ -24,8 +24,6 @@ int interrupts_capture(int also)
     if (followed)
         interrupts_follow(followed);
     sigemptyset(&set);
-    if (also)
-        sigaddset(&set, also);
     for (size_t i = 0; i < COUNT_OF(interrupts); i++) {
         struct sigaction action;
         if (sigaction(interrupts[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)

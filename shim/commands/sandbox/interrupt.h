@@ -5,10 +5,7 @@
 
 /* From now on the end of `parent` comes as SIGTERM, at once if it has ended already. */
 void interrupts_follow(pid_t parent);
-/*
- * Blocks those that the caller did not ignore, as nohup does, and returns a signalfd for them and
- * for `also`, which may be 0.
- */
-int interrupts_capture(int also);
+/* Blocks those that the caller did not ignore, as nohup does, and returns a signalfd for them. */
+int interrupts_capture(void);
 /* Unblocks every signal. What the caller ignored stays ignored. */
 void interrupts_release(void);

@@ -7,11 +7,11 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "commands/attach.h"
 #include "commands/sandbox/installation.h"
 #include "commands/sandbox/script.h"
+#include "commands/sandbox/typeahead.h"
 #include "decide/host/host.h"
-#include "launch/attach.h"
-#include "monitor/records.h"
 
 const char *job_new_id(void)
 {
@@ -25,7 +25,7 @@ int runner_prepare(const struct policy *policy, const char *state_root, struct r
 {
     struct cgroups cgroups;
     *out = (struct runner){policy, state_root, false};
-    if (!policy->harden)
+    if (!policy_forbids_root(policy))
         return fail("the policy %s hardens nothing, so it cannot make a sandbox", policy->name);
     if (geteuid() == 0)
         return 0;
@@ -124,57 +124,40 @@ static int build_spec(const struct job *job, const struct policy *policy, struct
     return build_process(job, policy, spec);
 }
 
-static int make_plan(const struct job *job, const char *id, const struct runner *runner,
-                     struct hardened *plan)
+int job_create(const struct job *job, const char *id, const struct runner *runner,
+               struct outer_streams streams, struct furnisher furnisher, struct sandbox_handle *out)
 {
     struct spec *spec = NEW(struct spec);
+    if (typeahead_begin(&streams.fds[STDIN_FILENO]) < 0 ||
+        build_spec(job, runner->policy, spec) < 0) {
+        for (size_t i = 0; i < streams.count; i++)
+            close_fd(&streams.fds[i]);
+        return -1;
+    }
     struct request request = {.id = id,
                               .spec = spec,
                               .policy = runner->policy,
                               .host = host_survey(runner->state_root),
                               .without_cgroup = runner->without_cgroup};
-    if (build_spec(job, runner->policy, spec) < 0)
-        return -1;
-    if (harden(&request, plan) == 0)
-        return 0;
-    record_refusal(plan, &plan->main);
-    return -1;
-}
-
-int job_create(const struct job *job, const char *id, const struct runner *runner,
-               struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
-               struct launched *out)
-{
-    struct launch_options *options = NEW(struct launch_options);
-    *options = (struct launch_options){.state_root = runner->state_root,
-                                       .cgroup_driver = CGROUP_STANDALONE,
-                                       .attached = true,
-                                       .ephemeral = true,
-                                       .streams = streams,
-                                       .furnisher = furnisher};
-    if (make_plan(job, id, runner, plan) < 0) {
-        for (size_t i = 0; i < streams.count; i++)
-            close_fd(&streams.fds[i]);
-        return -1;
-    }
-    return launch(plan, options, out);
-}
-
-int job_start(const struct launched *sandbox)
-{
-    return channel_say(sandbox->link, CONTROL_START) < 0 ? -1
-                                                         : channel_await(sandbox->link, CONTROL_OK);
+    struct launch_options options = {.state_root = runner->state_root,
+                                     .cgroup_driver = CGROUP_STANDALONE,
+                                     .attached = true,
+                                     .ephemeral = true,
+                                     .streams = streams,
+                                     .furnisher = furnisher};
+    return sandbox_create(&request, &options, out);
 }
 
 int job_run(const struct job *job, const struct runner *runner, struct outcome *out)
 {
     struct outer_streams streams;
-    struct launched sandbox;
+    struct sandbox_handle sandbox;
+    struct loop loop = {0};
     if (attach_streams(job->terminal, NULL, 0, &streams) < 0 ||
-        job_create(job, job_new_id(), runner, streams, (struct furnisher){0}, NEW(struct hardened),
-                   &sandbox) < 0)
+        job_create(job, job_new_id(), runner, streams, (struct furnisher){0}, &sandbox) < 0)
         return -1;
-    return job_start(&sandbox) < 0 || attach_wait(sandbox.link, out) < 0
-               ? launch_abandon(&sandbox)
-               : launch_finish(&sandbox, true);
+    typeahead_watch(&loop);
+    return sandbox_start(&sandbox) < 0 || sandbox_wait(sandbox.link, loop, true, out) < 0
+               ? sandbox_abandon(&sandbox)
+               : sandbox_finish(&sandbox, true);
 }

@@ -3,7 +3,7 @@
 
 #include "commands/sandbox/view.h"
 #include "decide/policy/policy.h"
-#include "launch/launch.h"
+#include "launch/sandbox.h"
 #include "lib/state/control.h"
 
 enum {
@@ -52,9 +52,7 @@ int runner_prepare(const struct policy *policy, const char *state_root, struct r
 const char *job_new_id(void);
 /* It takes over the streams. */
 int job_create(const struct job *job, const char *id, const struct runner *runner,
-               struct outer_streams streams, struct furnisher furnisher, struct hardened *plan,
-               struct launched *out);
-/* The workload runs once this succeeds. After a failure the caller abandons the sandbox. */
-int job_start(const struct launched *sandbox);
+               struct outer_streams streams, struct furnisher furnisher,
+               struct sandbox_handle *out);
 /* Stands in for the command, with this process's own streams and signals. */
 int job_run(const struct job *job, const struct runner *runner, struct outcome *out);

@@ -1,12 +1,11 @@
 #include "commands/sandbox/typeahead.h"
 
-#include <string.h>
 #include <sys/ioctl.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/process.h"
+#include "workers/streams/relay.h"
+#include "workers/streams/unread.h"
 
 enum {
     QUEUE_BYTES = 4095, /* what a terminal holds for its reader */
@@ -15,24 +14,17 @@ enum {
 };
 
 static struct buffer typed; /* the latest of it */
-static struct kept {
-    size_t size; /* past the room in `text` if there was too much */
-    char text[QUEUE_BYTES];
-} * kept;
-
-int typeahead_expect(void)
-{
-    return (kept = shared_memory(sizeof *kept)) ? 0 : -1;
-}
+static struct watch keyboard = {.fd = -1}, room = {.fd = -1};
+static int far_end = -1;
 
 static char plain_newline(char byte)
 {
     return (char)(byte == '\r' ? '\n' : byte);
 }
 
-void typeahead_note(const char *data, size_t size)
+static void note(const char *data, size_t size)
 {
-    for (size_t i = 0; kept && i < size; i++) {
+    for (size_t i = 0; i < size; i++) {
         char byte = plain_newline(data[i]);
         if (byte != ERASE)
             buffer_add(&typed, &byte, 1);
@@ -41,6 +33,51 @@ void typeahead_note(const char *data, size_t size)
     }
     if (typed.size > 2 * (size_t)HISTORY_BYTES)
         buffer_drop_front(&typed, typed.size - HISTORY_BYTES);
+}
+
+/* The pipe holds one read, so the rest stays in the terminal until the workload wants it. */
+static void on_keys(void *owner, short events)
+{
+    char keys[QUEUE_BYTES];
+    (void)owner, (void)events;
+    ssize_t size = read(keyboard.fd, keys, sizeof keys);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    keyboard.events = 0;
+    room.events = POLLOUT;
+    if (size <= 0 || write(room.fd, keys, (size_t)size) != size)
+        close_fd(&room.fd);
+    else
+        note(keys, (size_t)size);
+}
+
+static void on_room(void *owner, short events)
+{
+    (void)owner, (void)events;
+    keyboard.events = POLLIN;
+    room.events = 0;
+}
+
+int typeahead_begin(int *input)
+{
+    int ends[2];
+    if (!isatty(*input))
+        return 0;
+    if (unread_expect() < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0 ||
+        fcntl(ends[1], F_SETPIPE_SZ, QUEUE_BYTES) < 0 ||
+        (far_end = fcntl(ends[0], F_DUPFD_CLOEXEC, 3)) < 0)
+        return fail_errno("pass the keyboard on");
+    relay_adopt(input, O_RDONLY);
+    keyboard = (struct watch){*input, POLLIN, 0, on_keys, NULL};
+    room = (struct watch){ends[1], 0, 0, on_room, NULL};
+    *input = ends[0];
+    return 0;
+}
+
+void typeahead_watch(struct loop *loop)
+{
+    loop_add(loop, &keyboard);
+    loop_add(loop, &room);
 }
 
 static bool is_plain(char byte)
@@ -53,49 +90,18 @@ static bool is_plain(char byte)
  * our own copy. It is cut to whole lines, so that "echo rm x" never returns as "rm x", and to plain
  * text, which leaves out the terminal's answers to the workload's escape sequences.
  */
-void typeahead_keep(const char *unread, size_t size)
+static size_t size_to_put_back(void)
 {
-    size_t start = typed.size;
-    while (start && size && is_plain(typed.data[start - 1]) &&
-           typed.data[start - 1] == plain_newline(unread[size - 1]))
-        start--, size--;
+    AUTO_BUFFER struct buffer unread = {0};
+    unread_collect(&unread);
+    drain_queue(far_end, &unread);
+    size_t start = typed.size, left = unread.size;
+    while (start && left && is_plain(typed.data[start - 1]) &&
+           typed.data[start - 1] == plain_newline(unread.data[left - 1]))
+        start--, left--;
     while (start && start < typed.size && typed.data[start - 1] != '\n')
         start++;
-    if (!kept || start == typed.size)
-        return;
-    kept->size = typed.size - start;
-    if (kept->size <= sizeof kept->text)
-        memcpy(kept->text, typed.data + start, kept->size);
-}
-
-/* Makes all that is queued readable at once, and keeps what is added from acting or showing. */
-static int make_quiet(int terminal, struct termios modes, bool by_lines)
-{
-    modes.c_lflag &= ~(tcflag_t)(ECHO | ECHONL | ISIG | (by_lines ? 0 : ICANON));
-    if (!by_lines)
-        modes.c_cc[VMIN] = modes.c_cc[VTIME] = 0;
-    return tcsetattr(terminal, TCSANOW, &modes);
-}
-
-static void drain(int terminal, struct buffer *out)
-{
-    ssize_t size;
-    while (out->size < HISTORY_BYTES &&
-           (size = read(terminal, buffer_reserve(out, QUEUE_BYTES), QUEUE_BYTES)) > 0)
-        buffer_resize(out, out->size + (size_t)size);
-}
-
-void typeahead_keep_from_pty(int master, const struct buffer *unsent)
-{
-    struct termios modes;
-    AUTO_BUFFER struct buffer unread = {0};
-    if (!typed.size)
-        return;
-    AUTO_CLOSE int slave = ioctl(master, TIOCGPTPEER, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    if (slave >= 0 && tcgetattr(slave, &modes) == 0 && make_quiet(slave, modes, false) == 0)
-        drain(slave, &unread);
-    buffer_add(&unread, unsent->data, unsent->size);
-    typeahead_keep(unread.data, unread.size);
+    return typed.size - start;
 }
 
 static bool push(int terminal, const char *text, size_t size)
@@ -107,25 +113,26 @@ static bool push(int terminal, const char *text, size_t size)
 }
 
 /* What was typed since has to come after. A space tests for permission before that is taken out. */
-static bool put_in_front(int terminal, struct termios modes)
+static bool put_in_front(int terminal, struct termios modes, size_t kept)
 {
     AUTO_BUFFER struct buffer later = {0};
-    if (make_quiet(terminal, modes, false) < 0 || !push(terminal, " ", 1))
+    if (terminal_make_quiet(terminal, modes, false) < 0 || !push(terminal, " ", 1))
         return false;
-    drain(terminal, &later);
+    drain_queue(terminal, &later);
     size_t size = later.size ? later.size - 1 : 0;
-    bool fits = kept->size + size <= QUEUE_BYTES;
-    return make_quiet(terminal, modes, true) == 0 &&
-           push(terminal, kept->text, fits ? kept->size : 0) && push(terminal, later.data, size) &&
-           fits;
+    bool fits = kept + size <= QUEUE_BYTES;
+    return terminal_make_quiet(terminal, modes, true) == 0 &&
+           push(terminal, typed.data + typed.size - kept, fits ? kept : 0) &&
+           push(terminal, later.data, size) && fits;
 }
 
 void typeahead_put_back(int terminal)
 {
     struct termios modes;
-    if (!kept || !kept->size || tcgetattr(terminal, &modes) < 0)
+    size_t kept = typed.size ? size_to_put_back() : 0;
+    if (!kept || tcgetattr(terminal, &modes) < 0)
         return;
-    bool returned = kept->size <= QUEUE_BYTES && put_in_front(terminal, modes);
+    bool returned = kept <= QUEUE_BYTES && put_in_front(terminal, modes, kept);
     tcsetattr(terminal, TCSANOW, &modes);
     if (!returned)
         print_notice("the command did not read what was typed, and the terminal would not take it "

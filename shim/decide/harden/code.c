@@ -88,6 +88,11 @@ int require_signed_code(struct launch_process *run)
     if (code->source == CODE_NONE || !code->alone)
         return fail("refused: the policy starts only signed code, and this command is not one "
                     "interpreter with one piece of code");
+    if (code->source == CODE_STDIN && process->terminal)
+        return fail(
+            "refused: the policy starts only signed code, and what is typed has no signature");
+    if (code->source != CODE_SCRIPT && !run->signature)
+        return fail(NO_SIGNATURE);
     const char *interpreter = process->args.items[0];
     if (!is_module(process->args) && strchr(interpreter, '/') &&
         (interpreter[0] != '/' || strstr(interpreter, "..") ||
@@ -142,4 +147,23 @@ int run_module_on_engine(const struct hardened *plan, struct launch_process *run
                 "the policy's wasm.engine");
     process->args = args;
     return 0;
+}
+
+const char *const rule_place_names[] = {
+    [RULE_IN_ARGS] = "args",       [RULE_IN_CODE] = "code",       [RULE_IN_STDIN] = "stdin",
+    [RULE_IN_SYSCALL] = "syscall", [RULE_IN_NETWORK] = "network",
+};
+
+const char *rule_objection(const struct rule *rule, enum rule_place place, bool started)
+{
+    static const char *const subjects[] = {
+        [RULE_IN_ARGS] = "the command line",     [RULE_IN_CODE] = "the code",
+        [RULE_IN_STDIN] = "the input",           [RULE_IN_SYSCALL] = "the system call ",
+        [RULE_IN_NETWORK] = "a network attempt",
+    };
+    if (rule->action < RULE_REFUSE)
+        return NULL;
+    return arena_format("%s: %s%s matches the policy's rule \"%s\"",
+                        started ? "stopped" : "refused", subjects[place],
+                        place == RULE_IN_SYSCALL ? rule->syscall : "", rule->name);
 }

@@ -42,6 +42,9 @@ int check_delegate(struct hardened *plan)
                                                         : "");
         CHANGE(plan, arena_format("protections.%s", name), "on", "waived", "the delegate lacks it");
     }
+    plan->delegate = delegate;
+    plan->inside_is_hidden = true;
+    plan->logs_programs = false;
     plan->delegate_filters = is_supplied(delegate, PROTECTION_ALLOWLIST);
     return 0;
 }

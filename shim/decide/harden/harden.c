@@ -29,9 +29,16 @@ static const struct {
     {check_delegate, true},       /* which protections another runtime lacks */
 };
 
+bool policy_forbids_root(const struct policy *policy)
+{
+    return policy->harden;
+}
+
 int harden(const struct request *request, struct hardened *out)
 {
     *out = (struct hardened){.request = *request, .spec = *request->spec};
+    out->never_root = policy_forbids_root(request->policy);
+    out->keeps_ceilings = out->explains_failures = out->logs_programs = request->policy->harden;
     out->main.process = request->spec->process;
     out->main.asked_args = request->spec->process.args;
     for (size_t i = 0; i < COUNT_OF(steps); i++)

@@ -10,6 +10,10 @@
 /* Inside the sandbox. Signed scripts run from a copy here, which the workload cannot change. */
 #define VERIFIED_CODE_FOLDER "/dev/verified"
 
+#define NO_SIGNATURE                                                                             \
+    "refused: the policy starts only signed code; give the signature in AGENTSBX_SIGNATURE, or " \
+    "beside a script as NAME.minisig"
+
 enum engine {
     ENGINE_OCI,
     ENGINE_DOCKER,
@@ -24,7 +28,8 @@ struct request {
     const struct spec *spec;
     const struct policy *policy;
     const struct host *host;
-    bool without_cgroup; /* the launch can make none, so rlimits must stand in */
+    bool without_cgroup;  /* the launch can make none, so rlimits must stand in */
+    size_t preserved_fds; /* descriptors beyond the standard three that the caller passes */
 };
 
 /* Who asked, as far as the engine tells. NULL where it does not. */
@@ -58,7 +63,10 @@ struct launch_process {
     strings asked_args;     /* before a WebAssembly engine was put in front */
     struct code_place code; /* within asked_args */
     bool must_be_signed;
-    const char *verified_copy; /* where a signed script is run from, or NULL */
+    bool code_can_be_refused;    /* by a rule, so a script that cannot be read is refused too */
+    bool lends_input;            /* its caller goes on using stdin; see workers/streams/loan.h */
+    bool starts_without_program; /* a missing one is told by the exit status */
+    const char *verified_copy;   /* where a signed script is run from, or NULL */
     struct verdict verdict;
 };
 
@@ -70,6 +78,14 @@ struct hardened {
     struct launch_process main;
     struct syscall_plan syscalls;
 
+    bool never_root;
+    bool keeps_ceilings;    /* an update that fails halfway is undone */
+    bool explains_failures; /* in a last line on stderr */
+    bool logs_programs;
+    const struct delegate *delegate; /* or NULL */
+    bool inside_is_hidden; /* the delegate's processes, mounts and calls cannot be told apart */
+
+    bool hardens_network;
     /* The workload's network namespace is apart from the one that the engine sees and wires. */
     bool sealed;
     bool closes_outside_sockets; /* even those that the host makes in a share after the start */
@@ -109,14 +125,28 @@ struct hardened {
 int harden(const struct request *request, struct hardened *out);
 /* For a launch that finds that the kernel cannot id-map the sandbox's files. */
 int harden_share_host_uids(struct hardened *plan, const char *why);
-int harden_exec(const struct hardened *sandbox, const struct process *asked, unsigned number,
-                struct launch_process *out);
+int harden_exec(const struct hardened *sandbox, const struct process *asked, size_t preserved_fds,
+                unsigned number, struct launch_process *out);
 /* `limits` holds the sandbox's present ones and is brought up to date. */
 int harden_update(const struct hardened *sandbox, struct resources *resources,
                   uint64_t limits[LIMIT_COUNT], struct verdict *verdict);
 /* The settings that put back those of `limits` which an update would change. */
 struct resources harden_undo_update(const struct resources *update,
                                     const uint64_t limits[LIMIT_COUNT]);
+
+/* Whether no process under this policy runs as root. It is known before any config is read. */
+bool policy_forbids_root(const struct policy *policy);
+
+enum rule_place {
+    RULE_IN_ARGS,
+    RULE_IN_CODE,
+    RULE_IN_STDIN,
+    RULE_IN_SYSCALL,
+    RULE_IN_NETWORK,
+};
+extern const char *const rule_place_names[];
+/* The sentence with which a rule that has matched ends the run, or NULL if it lets it go on. */
+const char *rule_objection(const struct rule *rule, enum rule_place place, bool started);
 
 /* Fills in the guards and the allowlist. */
 int plan_syscalls(const struct policy *whole, struct syscall_plan *out);

@@ -22,6 +22,7 @@ static void give_namespace(struct hardened *plan, enum namespace_kind kind, cons
 static void seal_network(struct hardened *plan, const char *pod_path)
 {
     struct namespace *network = &plan->spec.namespaces[NS_NETWORK];
+    plan->hardens_network = true;
     plan->egress.wanted = plan->request.policy->network.allow.count && !plan->caller.pod_holder;
     plan->egress.from_host = !network->wanted;
     plan_inbound(plan);

@@ -141,7 +141,7 @@ static strings without_repeats(strings env)
 }
 
 static int harden_process(const struct hardened *plan, pairs annotations, bool was_root,
-                          struct launch_process *run)
+                          size_t preserved_fds, struct launch_process *run)
 {
     const struct policy *policy = plan->request.policy;
     struct process *process = &run->process;
@@ -151,7 +151,12 @@ static int harden_process(const struct hardened *plan, pairs annotations, bool w
     run->signature = caller_setting(annotations, process->env, "signature", "AGENTSBX_SIGNATURE");
     if (!run->session)
         run->session = plan->caller.session;
+    run->code_can_be_refused = rules_stop_code(policy->rules);
+    /* An engine's stream is for this process alone. A terminal's keys must never wait. */
+    run->lends_input = plan->caller.engine == ENGINE_SANDBOX && !process->terminal;
     if (!policy->harden) {
+        /* The specification has a container be created and started whatever its program is. */
+        run->starts_without_program = !run->number;
         if (!env_get(process->env, "HOME")) {
             const char *home = image_home(plan, process->user.uid);
             strings_add(&process->env, arena_format("HOME=%s", home ? home : "/"));
@@ -159,6 +164,8 @@ static int harden_process(const struct hardened *plan, pairs annotations, bool w
         return 0;
     }
 
+    if (preserved_fds)
+        return fail("refused: --preserve-fds would hand the workload descriptors of the host's");
     drop_privileges(plan, run);
     if (limit_process(plan, annotations, run->number != 0, run) < 0)
         return -1;
@@ -170,11 +177,12 @@ static int harden_process(const struct hardened *plan, pairs annotations, bool w
 
 int harden_main_process(struct hardened *plan)
 {
-    return harden_process(plan, plan->spec.annotations, plan->root_replaced, &plan->main);
+    return harden_process(plan, plan->spec.annotations, plan->root_replaced,
+                          plan->request.preserved_fds, &plan->main);
 }
 
-int harden_exec(const struct hardened *sandbox, const struct process *asked, unsigned number,
-                struct launch_process *out)
+int harden_exec(const struct hardened *sandbox, const struct process *asked, size_t preserved_fds,
+                unsigned number, struct launch_process *out)
 {
     const struct process *main = &sandbox->main.process;
     *out = (struct launch_process){.number = number, .process = *asked, .asked_args = asked->args};
@@ -185,6 +193,7 @@ int harden_exec(const struct hardened *sandbox, const struct process *asked, uns
         out->process.selinux_label = main->selinux_label;
     bool was_root = sandbox->request.policy->harden &&
                     choose_user(sandbox->request.policy, &out->process.user, &out->verdict);
-    return find_host_ids(sandbox, out) < 0 ? -1
-                                           : harden_process(sandbox, (pairs){0}, was_root, out);
+    return find_host_ids(sandbox, out) < 0
+               ? -1
+               : harden_process(sandbox, (pairs){0}, was_root, preserved_fds, out);
 }

@@ -3,46 +3,6 @@
 
 #include "launch/delegate/delegate.h"
 
-void delegate_write_process(struct json_writer *writer, const char *key,
-                            const struct process *process)
-{
-    static const char *const sets[] = {"bounding", "effective", "permitted", "inheritable",
-                                       "ambient"};
-    json_open_object(writer, key);
-    json_put_strings(writer, "args", process->args);
-    json_put_strings(writer, "env", process->env);
-    json_put_text(writer, "cwd", process->cwd);
-    json_put_bool(writer, "terminal", process->terminal);
-    json_put_bool(writer, "noNewPrivileges", true);
-    json_put_text(writer, "apparmorProfile", process->apparmor_profile);
-    json_put_text(writer, "selinuxLabel", process->selinux_label);
-
-    json_open_object(writer, "user");
-    json_put_number(writer, "uid", process->user.uid);
-    json_put_number(writer, "gid", process->user.gid);
-    json_open_array(writer, "additionalGids");
-    EACH(group, process->user.groups)
-        json_put_number(writer, NULL, *group);
-    json_close_array(writer);
-    json_close_object(writer);
-
-    json_open_object(writer, "capabilities");
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        json_put_strings(writer, sets[i], (strings){0});
-    json_close_object(writer);
-
-    json_open_array(writer, "rlimits");
-    EACH(limit, process->rlimits) {
-        json_open_object(writer, NULL);
-        json_put_text(writer, "type", rlimit_name(limit->resource));
-        json_put_number(writer, "soft", limit->soft);
-        json_put_number(writer, "hard", limit->hard);
-        json_close_object(writer);
-    }
-    json_close_array(writer);
-    json_close_object(writer);
-}
-
 static void write_mount(struct json_writer *writer, const struct mount *mount, const char *rootfs)
 {
     uint64_t flags = mount->flags.set | mount->tree_flags.set;
@@ -133,7 +93,7 @@ void delegate_write_config(struct json_writer *writer, const struct hardened *pl
     json_open_object(writer, NULL);
     json_put_text(writer, "ociVersion", "1.0.2");
     json_put_text(writer, "hostname", plan->spec.hostname);
-    delegate_write_process(writer, "process", &plan->main.process);
+    process_write(writer, "process", &plan->main.process);
     json_open_object(writer, "root");
     json_put_text(writer, "path", rootfs);
     json_put_bool(writer, "readonly", true);

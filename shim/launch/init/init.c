@@ -10,7 +10,6 @@
 #include "launch/init/hooks.h"
 #include "launch/init/parent.h"
 #include "launch/init/sync.h"
-#include "lib/kernel/creds.h"
 #include "lib/kernel/namespaces.h"
 
 struct init {
@@ -28,7 +27,7 @@ static int leave_creator(struct init *init)
     umask(0);
     if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return fail_errno("leave the caller's session");
-    init->labels = labels_for(&init->setup->command->process);
+    init->labels = labels_for(&init->setup->backend->command);
     init->proc = proc_open();
     return init->proc < 0 ? -1 : detach_stdio();
 }
@@ -36,8 +35,7 @@ static int leave_creator(struct init *init)
 bool init_is_given_network(const struct hardened *plan)
 {
     const struct namespace *namespaces = plan->spec.namespaces;
-    return plan->request.policy->harden && !namespaces[NS_NETWORK].path &&
-           !namespaces[NS_USER].wanted;
+    return plan->hardens_network && !namespaces[NS_NETWORK].path && !namespaces[NS_USER].wanted;
 }
 
 static int make_namespaces(struct init *init)
@@ -77,7 +75,7 @@ static int enter_workload_network(struct init *init)
 
 static int keep_workload_network(struct init *init)
 {
-    if (!init->plan->request.policy->harden)
+    if (!init->plan->hardens_network)
         return 0;
     init->ready[READY_NETWORK] = namespace_open(0, NS_NETWORK);
     init->ready[READY_IPV4_COUNTERS] = openat(init->proc, "self/net/snmp", O_RDONLY | O_CLOEXEC);
@@ -134,7 +132,7 @@ static int configure_namespaces(struct init *init)
     const struct spec *spec = init->spec;
     if (spec->personality.set && personality((unsigned long)spec->personality.value) < 0)
         return fail_errno("set the personality");
-    if (init->setup->rootless && init->plan->request.policy->harden)
+    if (init->setup->rootless)
         namespace_ration_allowances(init->proc);
     return namespace_set_names(spec) < 0 ? -1 : namespace_set_sysctls(spec, init->proc);
 }
@@ -172,12 +170,10 @@ static int run_hooks(struct init *init)
 static int enter_root(struct init *init)
 {
     struct rootfs *rootfs = &init->setup->rootfs;
-    if (rootfs_seal(rootfs) < 0)
-        return -1;
-    if (init->setup->delegation.folder)
-        return delegate_make_room(init->setup->delegation, rootfs->cgroups,
-                                  init->ready[READY_NETWORK]);
-    return rootfs_enter(rootfs);
+    const struct backend *backend = init->setup->backend;
+    return rootfs_seal(rootfs) < 0
+               ? -1
+               : backend->enter_root(backend, rootfs, init->ready[READY_NETWORK]);
 }
 
 static int report_ready(struct init *init)
@@ -214,8 +210,7 @@ static int (*const steps[])(struct init *) = {
 static int before_start(const struct parent *parent)
 {
     const struct init *init = parent->context;
-    if (parent->workload.run->process.terminal &&
-        rootfs_mount_console(parent->workload.streams[0]) < 0)
+    if (parent->workload.process->terminal && rootfs_mount_console(parent->workload.streams[0]) < 0)
         return -1;
     if (init->setup->rootless && rootfs_lock_dev() < 0)
         return -1;
@@ -223,23 +218,16 @@ static int before_start(const struct parent *parent)
                      &init->setup->state, STATUS_CREATED);
 }
 
-/* From here on init can do nothing that the workload cannot, and the workload cannot look inside.
- */
 static pid_t after_start(const struct parent *parent, pid_t pid)
 {
-    const struct init *init = parent->context;
-    if (init->setup->delegation.folder)
-        return delegate_start(init->setup->delegation, pid); /* and stays root, to call it again */
-    /* Init stays out of the user namespace that only the workload joins. */
-    struct process own = parent->workload.run->process;
-    own.user.uid = init->setup->users < 0 ? own.user.uid : parent->workload.run->host_uid;
-    return creds_assume(&own) < 0 ? -1 : pid;
+    const struct init_setup *setup = ((const struct init *)parent->context)->setup;
+    return setup->backend->after_start(setup->backend, pid, setup->users >= 0);
 }
 
-static int signal_delegate(const struct parent *parent, struct signal_order order)
+static int send_signal(const struct parent *parent, struct signal_order order)
 {
-    const struct init *init = parent->context;
-    return delegate_signal(init->setup->delegation, order.signal, order.to_group);
+    const struct backend *backend = ((const struct init *)parent->context)->setup->backend;
+    return backend->send_signal(backend, order.signal, order.to_group);
 }
 
 void init_main(struct init_setup *setup)
@@ -252,8 +240,8 @@ void init_main(struct init_setup *setup)
 
     parent_serve(&(struct parent){
         .channel = setup->channel,
-        .workload = {.run = setup->command,
-                     .filter = setup->filter,
+        .workload = {.process = &setup->backend->command,
+                     .filter = &setup->backend->filter,
                      .labels = init.labels,
                      .new_keyring = setup->new_keyring,
                      .closes_outside_sockets = plan->closes_outside_sockets,
@@ -262,7 +250,7 @@ void init_main(struct init_setup *setup)
                      .network = plan->sealed ? init.ready[READY_NETWORK] : -1},
         .before_start = before_start,
         .after_start = after_start,
-        .send_signal = setup->delegation.folder ? signal_delegate : NULL,
+        .send_signal = setup->backend->send_signal ? send_signal : NULL,
         .context = &init,
         .reaps_all = !cgroup_exists(&setup->state.cgroups),
     });

@@ -1,19 +1,17 @@
 /* Init: PID 1 of a sandbox, and the pid that the engine is given. */
 #pragma once
 
-#include "launch/delegate/delegate.h"
+#include "launch/backend.h"
 #include "launch/init/workload.h"
 #include "lib/kernel/rootfs.h"
 #include "lib/state/state.h"
 
 struct init_setup {
     const struct hardened *plan;
-    const struct filter *filter;
+    const struct backend *backend;
     struct state state;
     struct rootfs rootfs;
     bool rootless, new_keyring;
-    struct delegation delegation;
-    const struct launch_process *command; /* the main process, or the delegate in its place */
     int channel;
     int users; /* the user namespace for the workload to join, or -1 */
 };

@@ -2,9 +2,12 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/amounts.h"
 #include "base/fd.h"
 #include "base/process.h"
 #include "launch/init/sync.h"
@@ -12,6 +15,8 @@
 enum {
     KILLED = 128 + SIGKILL
 };
+
+const struct call_list parent_calls = {"getrusage kill signalfd4 wait4", NULL, NULL};
 
 void parent_abort(int channel)
 {
@@ -73,6 +78,20 @@ static pid_t start(struct parent *parent)
     return pid;
 }
 
+static uint64_t in_ms(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
+}
+
+/* Bytes given to write calls, by it and all that it has reaped. Init cannot read this. */
+static uint64_t bytes_by_calls(void)
+{
+    AUTO_BUFFER struct buffer io = {0};
+    const char *line =
+        read_file(AT_FDCWD, "/proc/self/io", 4096, &io) < 0 ? NULL : strstr(io.data, "wchar:");
+    return line ? strtoull(line + strlen("wchar:"), NULL, 10) : 0;
+}
+
 static void report_exit(const struct parent *parent, int status)
 {
     if (parent->reaps_all && getpid() == 1 && kill(-1, SIGKILL) == 0)
@@ -82,10 +101,11 @@ static void report_exit(const struct parent *parent, int status)
     getrusage(RUSAGE_CHILDREN, &used);
     struct exit_report report = {
         .status = status,
-        .cpu_ms = (uint64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000 +
-                  (uint64_t)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1000,
+        .cpu_ms = in_ms(used.ru_utime) + in_ms(used.ru_stime),
+        .system_ms = in_ms(used.ru_stime),
         .memory_peak_bytes = (uint64_t)used.ru_maxrss * 1024,
-        .written_bytes = (uint64_t)used.ru_oublock * 512,
+        .written_bytes = clamp((uint64_t)used.ru_oublock * 512,
+                               parent->workload.entry.cgroups ? bytes_by_calls() : 0, UINT64_MAX),
     };
     if (channel_send(parent->channel, SYNC_EXITED, &report, sizeof report, NULL, 0) < 0)
         abandon(parent, 0);
@@ -123,6 +143,13 @@ static void obey(const struct parent *parent, pid_t workload)
     pass_on(parent, workload, order);
 }
 
+/* An engine signals an exec through its parent. The monitor notes that, and sends it back. */
+static void tell_of_signal(const struct parent *parent, int32_t signal)
+{
+    if (signal != SIGPIPE && signal != SIGTSTP)
+        (void)channel_send(parent->channel, SYNC_SIGNALLED, &signal, sizeof signal, NULL, 0);
+}
+
 void parent_serve(struct parent *parent)
 {
     pid_t workload = start(parent);
@@ -133,6 +160,8 @@ void parent_serve(struct parent *parent)
         int signal = events[0].revents ? signals_next(events[0].fd) : 0;
         if (signal == SIGCHLD)
             workload = reap(parent, workload);
+        else if (signal && parent->workload.entry.cgroups)
+            tell_of_signal(parent, signal);
         else if (signal)
             pass_on(parent, workload, (struct signal_order){signal, false});
         if (events[1].revents)

@@ -3,6 +3,7 @@
 
 #include "launch/init/sync.h"
 #include "launch/init/workload.h"
+#include "lib/kernel/confine.h"
 
 struct parent {
     int channel;
@@ -14,6 +15,9 @@ struct parent {
     const void *context;
     bool reaps_all; /* no cgroup will: it must end the other processes itself */
 };
+
+/* What parent_serve uses once the workload runs. */
+extern const struct call_list parent_calls;
 
 /* Every signal must be blocked already. */
 _Noreturn void parent_serve(struct parent *parent);

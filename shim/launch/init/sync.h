@@ -1,6 +1,6 @@
 /*
  * The conversation with a workload's parent: init, or for an exec a small process outside the PID
- * namespace, which joins in at PREPARE. Any other message, or an early end, aborts the launch.
+ * namespace, which joins in at ENTER. Any other message, or an early end, aborts the launch.
  *
  *   creator ── NETWORK ───▶ init                      the workload's, if the creator makes it
  *   creator ── CONFINED ──▶ init                      id maps and cgroups exist
@@ -8,11 +8,13 @@
  *   creator ◀── MOUNTED ─── init                      only if hooks are to run
  *   creator ── HOOKS_RAN ─▶ init
  *                           init ─── READY ──▶ supervisor
+ *                         parent ◀── ENTER ─── supervisor    only for an exec
  *                         parent ◀── PREPARE ─ supervisor    the workload is forked and confined
  *                       workload ◀── GO ────── supervisor    the audit record is written
  *                         parent ── LISTENER ▶ supervisor
  *                         parent ── STARTED ─▶ supervisor
  *                         parent ◀── SIGNAL ── supervisor    any number
+ *                         parent ─ SIGNALLED ▶ supervisor    only for an exec, any number
  *                         parent ── EXITED ──▶ supervisor
  *                         parent ◀── DONE ──── supervisor    output and log are complete
  */
@@ -30,9 +32,11 @@ enum sync_message {
     SYNC_GO,
     SYNC_LISTENER, /* fds: the seccomp listener, if there is one */
     SYNC_STARTED,
-    SYNC_SIGNAL, /* struct signal_order */
-    SYNC_EXITED, /* struct exit_report */
-    SYNC_DONE,   /* int32_t: the code to exit with. It may come in place of PREPARE or GO. */
+    SYNC_SIGNAL,    /* struct signal_order */
+    SYNC_EXITED,    /* struct exit_report */
+    SYNC_DONE,      /* int32_t: the code to exit with. It may come in place of PREPARE or GO. */
+    SYNC_ENTER,     /* see entry.c */
+    SYNC_SIGNALLED, /* int32_t: a signal that the parent has received */
 };
 
 /* Under the policy `unconfined` only the first two are sent. */
@@ -52,5 +56,5 @@ struct signal_order {
 
 struct exit_report {
     int32_t status; /* from wait */
-    uint64_t cpu_ms, memory_peak_bytes, written_bytes;
+    uint64_t cpu_ms, system_ms, memory_peak_bytes, written_bytes;
 };

@@ -3,6 +3,8 @@
 #include <linux/keyctl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -71,12 +73,14 @@ static int set_labels(const struct child *child)
 static int join_namespaces(const struct child *child)
 {
     const struct workload *workload = child->workload;
-    const struct entry *entry = &workload->entry;
+    const struct way_in *entry = &workload->entry;
     if (workload->network >= 0 && setns(workload->network, CLONE_NEWNET) < 0)
         return fail_errno("enter the sealed network");
     if (!entry->cgroups)
         return 0;
-    if ((entry->namespaces && setns(entry->init, entry->namespaces) < 0) ||
+    /* It was born in the PID namespace, and init's network may be the engine's. */
+    int rest = entry->namespaces & ~CLONE_NEWPID & ~(workload->network < 0 ? 0 : CLONE_NEWNET);
+    if ((rest && setns(entry->init, rest) < 0) ||
         (entry->root >= 0 && (fchdir(entry->root) < 0 || chroot(".") < 0)))
         return fail_errno("enter the sandbox");
     return 0;
@@ -215,7 +219,7 @@ pid_t workload_spawn(const struct workload *workload, int *channel, int *listene
     int born_in = workload->entry.cgroups ? workload->entry.born_in : -1;
     pid_t pid = process_fork(CLONE_FILES | CLONE_VFORK, born_in, NULL);
     if (pid == 0)
-        become_workload(&(struct child){workload, &workload->run->process, *channel, report});
+        become_workload(&(struct child){workload, workload->process, *channel, report});
     if (pid < 0)
         return fail_errno("start the workload");
     if (report->failure.text[0] || report->order.type != SYNC_GO) {

@@ -1,13 +1,12 @@
 /* From a fork of the runtime to the caller's program. */
 #pragma once
 
-#include "decide/harden/harden.h"
 #include "lib/cgroup/cgroup.h"
 #include "lib/kernel/filter.h"
 #include "lib/kernel/labels.h"
 
 struct workload {
-    const struct launch_process *run;
+    const struct process *process;
     const struct filter *filter;
     struct labels labels;
     bool new_keyring, closes_outside_sockets;
@@ -16,11 +15,11 @@ struct workload {
     int users;   /* the user namespace that gives it its own allowances, or -1 */
 
     /* For an exec, which starts outside the sandbox. */
-    struct entry {
+    struct way_in {
         const struct cgroups *cgroups; /* NULL for the main process */
         int born_in;
         int init;       /* a pidfd */
-        int namespaces; /* which of init's to join */
+        int namespaces; /* those that init has of its own */
         int root;       /* -1 for a delegate, which finds its own way in */
     } entry;
 

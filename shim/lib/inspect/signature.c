@@ -34,7 +34,7 @@ static struct {
     LIBRARY_FUNCTION(crypto_sign_verify_detached);
 } sodium;
 
-static int load_sodium(void)
+int signature_load(void)
 {
     static const struct library_symbol symbols[] = {
         LIBRARY_SYMBOL(sodium, sodium_init),
@@ -108,7 +108,7 @@ int signature_verify(strings keys, const char *signature, const void *data, size
                      const char **key_id)
 {
     struct signature_file file;
-    if (read_signature(signature ? signature : "", &file) < 0 || load_sodium() < 0)
+    if (read_signature(signature ? signature : "", &file) < 0 || signature_load() < 0)
         return -1;
     uint64_t number;
     memcpy(&number, file.data.key_id, sizeof number);

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+/* For a process that will lose sight of the host's libraries before it verifies. */
+int signature_load(void);
 /* `key` is the base64 line of a public key file. */
 int signature_check_key(const char *key);
 /* `signature` is the text of a .minisig file, or that text in base64. *key_id names the signer. */

@@ -49,11 +49,13 @@ static int read_sets(const struct capabilities *names, struct capability_sets *s
 static int limit_bounding_set(capability_set keep)
 {
     /* Until the kernel knows no more. libcap's own count would take any error for the end. */
-    for (cap_value_t value = 0; value < 64; value++)
-        if (!holds(keep, value) && cap_get_bound(value) != 0 && cap_drop_bound(value) < 0)
-            return errno == EINVAL && value > CAP_CHECKPOINT_RESTORE
-                       ? 0
-                       : fail_errno("drop capability %d", value);
+    for (cap_value_t value = 0; value < 64; value++) {
+        int held = prctl(PR_CAPBSET_READ, value);
+        if (held < 0 && errno == EINVAL && value > CAP_CHECKPOINT_RESTORE)
+            break;
+        if (held && !holds(keep, value) && cap_drop_bound(value) < 0)
+            return fail_errno("drop capability %d", value);
+    }
     return 0;
 }
 

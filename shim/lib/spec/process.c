@@ -15,6 +15,24 @@ static const char *const rlimit_names[RLIM_NLIMITS + 1] = {
     [RLIMIT_RTPRIO] = "RLIMIT_RTPRIO",     [RLIMIT_RTTIME] = "RLIMIT_RTTIME",
 };
 
+/* Each in the kernel's order. */
+static const char *const scheduler_policies[] = {"SCHED_OTHER",    "SCHED_FIFO", "SCHED_RR",
+                                                 "SCHED_BATCH",    "SCHED_ISO",  "SCHED_IDLE",
+                                                 "SCHED_DEADLINE", NULL};
+static const char *const scheduler_flags[] = {
+    "SCHED_FLAG_RESET_ON_FORK",  "SCHED_FLAG_RECLAIM",
+    "SCHED_FLAG_DL_OVERRUN",     "SCHED_FLAG_KEEP_POLICY",
+    "SCHED_FLAG_KEEP_PARAMS",    "SCHED_FLAG_UTIL_CLAMP_MIN",
+    "SCHED_FLAG_UTIL_CLAMP_MAX", NULL,
+};
+static const char *const io_classes[] = {"IOPRIO_CLASS_RT", "IOPRIO_CLASS_BE", "IOPRIO_CLASS_IDLE",
+                                         NULL};
+
+enum {
+    CLASS_SHIFT = 13,
+    LOWEST_PRIORITY = 7,
+};
+
 const char *rlimit_name(int resource)
 {
     return rlimit_names[resource];
@@ -48,12 +66,8 @@ JSON_OBJECT_READER(read_console_size, FIELD("height", json_read_u32, struct cons
 
 static int read_scheduler_policy(const struct json *value, void *out)
 {
-    /* In the kernel's order. */
-    static const char *const names[] = {"SCHED_OTHER",    "SCHED_FIFO", "SCHED_RR",
-                                        "SCHED_BATCH",    "SCHED_ISO",  "SCHED_IDLE",
-                                        "SCHED_DEADLINE", NULL};
     struct scheduler *scheduler = out;
-    int choice = json_read_choice(value, names);
+    int choice = json_read_choice(value, scheduler_policies);
     scheduler->set = true;
     scheduler->policy = (uint32_t)choice;
     return choice < 0 ? -1 : 0;
@@ -61,14 +75,8 @@ static int read_scheduler_policy(const struct json *value, void *out)
 
 static int read_scheduler_flags(const struct json *value, void *out)
 {
-    static const char *const names[] = {
-        "SCHED_FLAG_RESET_ON_FORK",  "SCHED_FLAG_RECLAIM",
-        "SCHED_FLAG_DL_OVERRUN",     "SCHED_FLAG_KEEP_POLICY",
-        "SCHED_FLAG_KEEP_PARAMS",    "SCHED_FLAG_UTIL_CLAMP_MIN",
-        "SCHED_FLAG_UTIL_CLAMP_MAX", NULL,
-    };
     JSON_EACH(flag, value) {
-        int bit = json_read_choice(flag, names);
+        int bit = json_read_choice(flag, scheduler_flags);
         if (bit < 0)
             return -1;
         *(uint64_t *)out |= 1U << bit;
@@ -86,17 +94,11 @@ JSON_OBJECT_READER(read_scheduler, WHOLE("policy", read_scheduler_policy),
 
 static int read_io_priority(const struct json *value, void *out)
 {
-    enum {
-        CLASS_SHIFT = 13,
-        LOWEST_PRIORITY = 7,
-    };
-    static const char *const names[] = {"IOPRIO_CLASS_RT", "IOPRIO_CLASS_BE", "IOPRIO_CLASS_IDLE",
-                                        NULL};
     const struct json *class = json_get(value, "class");
     uint64_t priority = json_get_number(value, "priority");
     if (!class || priority > LOWEST_PRIORITY)
         return json_fail(value, "needs a class, and a priority from 0 to %d", LOWEST_PRIORITY);
-    int choice = json_read_choice(class, names);
+    int choice = json_read_choice(class, io_classes);
     *(struct maybe *)out = (struct maybe){true, (choice + 1) << CLASS_SHIFT | (int)priority};
     return choice < 0 ? -1 : 0;
 }
@@ -147,4 +149,79 @@ int process_parse(const char *text, size_t size, struct process *out)
     if (json_parse(text, size, 0, &document) < 0 || process_read(document, out) < 0)
         return fail_within("process");
     return 0;
+}
+
+static void write_identity(struct json_writer *writer, const struct process *process)
+{
+    const struct capabilities *sets = &process->capabilities;
+    json_open_object(writer, "user");
+    json_put_number(writer, "uid", process->user.uid);
+    json_put_number(writer, "gid", process->user.gid);
+    if (process->user.umask.set)
+        json_put_signed(writer, "umask", process->user.umask.value);
+    json_open_array(writer, "additionalGids");
+    EACH(group, process->user.groups)
+        json_put_number(writer, NULL, *group);
+    json_close_array(writer);
+    json_close_object(writer);
+
+    json_open_object(writer, "capabilities");
+    json_put_strings(writer, "bounding", sets->bounding);
+    json_put_strings(writer, "effective", sets->effective);
+    json_put_strings(writer, "permitted", sets->permitted);
+    json_put_strings(writer, "inheritable", sets->inheritable);
+    json_put_strings(writer, "ambient", sets->ambient);
+    json_close_object(writer);
+    json_put_bool(writer, "noNewPrivileges", process->no_new_privileges);
+    json_put_text(writer, "apparmorProfile", process->apparmor_profile);
+    json_put_text(writer, "selinuxLabel", process->selinux_label);
+}
+
+static void write_priorities(struct json_writer *writer, const struct process *process)
+{
+    const struct scheduler *scheduler = &process->scheduler;
+    if (process->oom_score_adj.set)
+        json_put_signed(writer, "oomScoreAdj", process->oom_score_adj.value);
+    if (process->io_priority.set) {
+        json_open_object(writer, "ioPriority");
+        json_put_text(writer, "class", io_classes[(process->io_priority.value >> CLASS_SHIFT) - 1]);
+        json_put_signed(writer, "priority", process->io_priority.value & LOWEST_PRIORITY);
+        json_close_object(writer);
+    }
+    if (!scheduler->set)
+        return;
+    json_open_object(writer, "scheduler");
+    json_put_text(writer, "policy", scheduler_policies[scheduler->policy]);
+    json_put_signed(writer, "nice", scheduler->nice);
+    json_put_number(writer, "priority", scheduler->priority);
+    json_put_number(writer, "runtime", scheduler->runtime);
+    json_put_number(writer, "deadline", scheduler->deadline);
+    json_put_number(writer, "period", scheduler->period);
+    json_open_array(writer, "flags");
+    for (size_t bit = 0; scheduler_flags[bit]; bit++)
+        if (scheduler->flags >> bit & 1)
+            json_put_text(writer, NULL, scheduler_flags[bit]);
+    json_close_array(writer);
+    json_close_object(writer);
+}
+
+void process_write(struct json_writer *writer, const char *key, const struct process *process)
+{
+    json_open_object(writer, key);
+    json_put_strings(writer, "args", process->args);
+    json_put_strings(writer, "env", process->env);
+    json_put_text(writer, "cwd", process->cwd);
+    json_put_bool(writer, "terminal", process->terminal);
+    write_identity(writer, process);
+    write_priorities(writer, process);
+    json_open_array(writer, "rlimits");
+    EACH(limit, process->rlimits) {
+        json_open_object(writer, NULL);
+        json_put_text(writer, "type", rlimit_name(limit->resource));
+        json_put_number(writer, "soft", limit->soft);
+        json_put_number(writer, "hard", limit->hard);
+        json_close_object(writer);
+    }
+    json_close_array(writer);
+    json_close_object(writer);
 }

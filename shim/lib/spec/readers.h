@@ -7,7 +7,7 @@ enum {
     SPEC_MAX_ENTRIES = 4096 /* in a list of mounts, devices, hooks, groups, paths or rules */
 };
 
-json_reader process_read, mount_read, propagation_read, seccomp_read, id_mappings_read, maybe_read;
+json_reader mount_read, propagation_read, seccomp_read, id_mappings_read, maybe_read;
 /* For a feature that agentsbx lacks: refuses it by name unless it is empty. */
 json_reader unsupported_read;
 /* strings, but at most SPEC_MAX_ENTRIES. */

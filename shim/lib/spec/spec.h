@@ -240,6 +240,9 @@ struct spec {
 int spec_load(const char *bundle, struct spec *out);
 /* The process of an exec, laid over what `out` holds: values replace and lists add. */
 int process_parse(const char *text, size_t size, struct process *out);
+json_reader process_read;
+/* All of it but the size of its console. */
+void process_write(struct json_writer *writer, const char *key, const struct process *process);
 json_reader spec_read, hooks_read;
 void spec_write_hooks(struct json_writer *writer, const char *key, hook_list hooks);
 

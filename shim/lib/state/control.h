@@ -14,13 +14,12 @@
 enum control_message {
     CONTROL_OK = 1, /* the answer to each request below, unless it is MESSAGE_FAILED */
     CONTROL_START,
-    CONTROL_KILL,     /* struct kill_request */
-    CONTROL_UPDATE,   /* fds: a file with linux.resources */
-    CONTROL_POD,      /* control_pod_identity; the answer has enum pod_fd */
-    CONTROL_EXEC,     /* struct exec_request; fds: a file with the process, then the streams */
-    CONTROL_SIGNAL,   /* int32_t, from a client that stays attached; no answer */
-    CONTROL_OUTCOME,  /* struct outcome, to such a client */
-    CONTROL_STAND_IN, /* fds: a pidfd of the process that the engine watches for an exec */
+    CONTROL_KILL,    /* struct kill_request */
+    CONTROL_UPDATE,  /* fds: a file with linux.resources */
+    CONTROL_POD,     /* control_pod_identity; the answer has enum pod_fd */
+    CONTROL_EXEC,    /* struct exec_request; fds: enum exec_fd */
+    CONTROL_SIGNAL,  /* int32_t, from a client that stays attached; no answer */
+    CONTROL_OUTCOME, /* struct outcome, to such a client */
 };
 
 struct kill_request {
@@ -32,6 +31,15 @@ struct exec_request {
     uint32_t stream_count;
     uint32_t engine_terminal; /* the streams are a terminal that the client made for the engine */
     uint32_t inherit;         /* the file holds only what differs from the main process */
+    uint32_t attached;        /* the client stays, and the exec ends when it goes */
+};
+
+enum exec_fd {
+    EXEC_PROCESS, /* a file that holds it, as JSON */
+    EXEC_PARENT,  /* a pidfd; see launch/init/entry.h */
+    EXEC_PARENT_CHANNEL,
+    EXEC_STREAMS, /* and on */
+    MAX_OUTER_STREAMS = MESSAGE_MAX_FDS - EXEC_STREAMS,
 };
 
 enum pod_fd {

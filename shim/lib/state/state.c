@@ -127,6 +127,7 @@ int state_save(const struct state *state)
     spec_write_hooks(&writer, "poststart", state->poststart);
     spec_write_hooks(&writer, "poststop", state->poststop);
     json_put_bool(&writer, "rootfs_mounted_on_host", state->rootfs_mounted_on_host);
+    json_put_bool(&writer, "never_root", state->never_root);
     json_close_object(&writer);
     json_end(&writer);
     if (replace_file(state->dir, STATE_FILE, text.data, text.size, 0600) < 0)
@@ -167,6 +168,7 @@ static int read_files(struct state *state)
         FIELD("poststart", hooks_read, struct state, poststart),
         FIELD("poststop", hooks_read, struct state, poststop),
         FIELD("rootfs_mounted_on_host", json_read_bool, struct state, rootfs_mounted_on_host),
+        FIELD("never_root", json_read_bool, struct state, never_root),
         {0},
     };
     struct json *document;

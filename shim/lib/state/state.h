@@ -36,6 +36,7 @@ struct state {
     struct audit_settings audit;
     hook_list prestart, poststart, poststop;
     bool rootfs_mounted_on_host; /* it has no mount namespace, so `delete` unmounts it */
+    bool never_root;             /* no process in it runs as root */
     struct known_process init, supervisor;
 };
 

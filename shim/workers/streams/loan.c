@@ -32,16 +32,10 @@ static ssize_t peek_at_pipe(const struct loan *loan, size_t most)
 static ssize_t peek(const struct loan *loan, size_t most)
 {
     int source = loan->relay->source.fd;
-    switch (loan->kind) {
-    case LOAN_FILE:
+    if (loan->kind == LOAN_FILE)
         return pread(source, chunk, most, lseek(source, 0, SEEK_CUR));
-    case LOAN_PIPE:
-        return peek_at_pipe(loan, most);
-    case LOAN_SOCKET:
-        return recv(source, chunk, most, MSG_PEEK | MSG_DONTWAIT);
-    default:
-        return read(source, chunk, most);
-    }
+    return loan->kind == LOAN_PIPE ? peek_at_pipe(loan, most)
+                                   : recv(source, chunk, most, MSG_PEEK | MSG_DONTWAIT);
 }
 
 /* Takes the start of the lot from the source, unless another reader has been there first. */
@@ -50,8 +44,8 @@ static void consume(const struct loan *loan, size_t size)
     int source = loan->relay->source.fd;
     if (loan->kind == LOAN_FILE)
         lseek(source, (off_t)size, SEEK_CUR);
-    if (loan->kind == LOAN_FILE || loan->kind == LOAN_TERMINAL ||
-        peek(loan, size) != (ssize_t)size || memcmp(chunk, loan->unread.data, size) != 0)
+    if (loan->kind == LOAN_FILE || peek(loan, size) != (ssize_t)size ||
+        memcmp(chunk, loan->unread.data, size) != 0)
         return;
     if (loan->kind == LOAN_SOCKET) {
         recv(source, chunk, size, MSG_DONTWAIT);
@@ -154,20 +148,24 @@ static enum loan_kind kind_of(int fd)
         return type == SOCK_STREAM ? LOAN_SOCKET : LOAN_NONE;
     if (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode))
         return pread(fd, chunk, 0, 0) == 0 && lseek(fd, 0, SEEK_CUR) >= 0 ? LOAN_FILE : LOAN_NONE;
-    return isatty(fd) ? LOAN_TERMINAL : LOAN_NONE;
+    return LOAN_NONE;
 }
 
-int loan_start(struct loan *loan, struct relay *relay)
+int loan_prepare(struct loan *loan, struct relay *relay)
 {
     *loan = (struct loan){kind_of(relay->source.fd), relay, .copy = {-1, -1}};
     if (loan->kind == LOAN_NONE)
         return 0;
     relay->source.ready = on_source;
     relay->source.owner = loan;
-    if (fcntl(relay->sink.fd, F_SETOWN, getpid()) < 0 || hear_of_reads(loan, true) < 0 ||
-        (loan->kind == LOAN_PIPE && pipe2(loan->copy, O_CLOEXEC | O_NONBLOCK) < 0))
+    if (loan->kind == LOAN_PIPE && pipe2(loan->copy, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno("set up the input");
     return 0;
+}
+
+int loan_start(struct loan *loan)
+{
+    return loan->kind && hear_of_reads(loan, true) < 0 ? fail_errno("set up the input") : 0;
 }
 
 void loan_end(struct loan *loan)
@@ -178,4 +176,5 @@ void loan_end(struct loan *loan)
     loan->relay->source.due_ms = 0;
     close_fd(&loan->copy[0]);
     close_fd(&loan->copy[1]);
+    buffer_free(&loan->unread);
 }

@@ -12,7 +12,6 @@ enum loan_kind {
     LOAN_FILE,
     LOAN_PIPE,
     LOAN_SOCKET,
-    LOAN_TERMINAL, /* which cannot be peeked at; see typeahead.h */
 };
 
 struct loan {
@@ -22,10 +21,12 @@ struct loan {
     int copy[2];          /* a pipe, through which another is peeked at */
 };
 
+/* Takes over a relay, if its source is of a kind above. Otherwise the others do nothing. */
+int loan_prepare(struct loan *loan, struct relay *relay);
 /*
- * Takes over a started relay whose sink is a pipe, if its source is of a kind above. From then on
- * each read by the workload raises SIGIO, and the owner answers with loan_settle.
+ * Call it once the relay has its sink, a pipe whose signals go to this process. From then on each
+ * read by the workload raises SIGIO, and the owner answers with loan_settle.
  */
-int loan_start(struct loan *loan, struct relay *relay);
+int loan_start(struct loan *loan);
 void loan_settle(struct loan *loan);
 void loan_end(struct loan *loan);

@@ -24,9 +24,16 @@ from .policies import AuditLog
 from .runtimes import Bundle, subreaper
 
 SCALE = float(os.environ.get("AGENTSBX_TEST_SCALE", "1"))
-HANG_SECONDS = 25  # less than `delete` waits for a stuck supervisor, so that this shows too
+HANG_SECONDS = 25  # less than `delete` waits for a stuck monitor, so that this shows too
 MAX_FAILURES = 10  # a worker gives up after so many
 CGROUP_TREES = [Path("/sys/fs/cgroup"), *Path("/sys/fs/cgroup").glob("*/")]
+WORKER_ROLES = {
+    "sweep": "sweeper",
+    "meter": "meter",
+    "proxy": "proxy",
+    "names": "resolver",
+    "exec": "exec parent",
+}
 REPORT_END = "end of report\n"
 
 
@@ -46,17 +53,16 @@ class Descendant:
     def role(self):
         if not self.name.startswith("agentsbx"):
             return "workload"
-        if self.name != "agentsbx":
-            helpers = {"sweep": "sweeper", "proxy": "proxy", "names": "resolver"}
-            return helpers.get(kind := self.name.removeprefix("agentsbx-"), kind)
-        if self.inner_pids:
+        if self.inner_pids and self.name in ("agentsbx", "agentsbx-exec"):
             return "init" if self.inner_pids[-1] == "1" else "workload"
-        if " create " not in self.command:
-            return "exec stand-in" if " exec " in self.command else "command"
         forked_from = self.parent and self.parent.role
-        return {"supervisor": "exec supervisor", "exec supervisor": "exec parent"}.get(
-            forked_from, "supervisor"
-        )
+        if self.name == "agentsbx-io":
+            return "exec streams" if forked_from == "exec monitor" else "streams"
+        if self.name != "agentsbx":
+            return WORKER_ROLES[self.name.removeprefix("agentsbx-")]
+        if " create " not in self.command:
+            return "command"
+        return "exec monitor" if forked_from == "monitor" else "monitor"
 
 
 def descendants(parent=None, commands=()):
@@ -326,7 +332,7 @@ class Witness:
         self.path.unlink(missing_ok=True)
         if text.endswith(REPORT_END):
             lines = text.splitlines()
-            # Once the supervisor is gone, the kernel refuses a denied call itself, with ENOSYS.
+            # Once the monitor is gone, the kernel refuses a denied call itself, with ENOSYS.
             answers = "\n".join(lines[: self.lines]).replace("ENOSYS", "EPERM")
             output = SimpleNamespace(stdout=answers)
             seen.breaches = breaches(lambda *_: output, self.listener)

@@ -1,5 +1,6 @@
 """Runs a command as a container's main process or as an `exec`, so that one test covers both."""
 
+import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -29,6 +30,16 @@ def processes_with(word):
         except OSError:
             continue
     return found
+
+
+def processes_named(name, word):
+    """Those of them with this name, the oldest first. `word` is usually a container's id."""
+    named = []
+    for pid in sorted(processes_with(word)):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
+                named.append(pid)
+    return named
 
 
 class Job:

@@ -1,7 +1,7 @@
 /*
- * The processes that an engine watches in place of execs. Under runc the kernel has every exec
- * reaped before the container's first process, and Docker relies on it: told of the container's
- * exit first, it forgets the exec and `docker exec` never returns.
+ * The parents of execs, which an engine watches in their place. Under runc the kernel has every
+ * exec reaped before the container's first process, and Docker relies on it: told of the
+ * container's exit first, it forgets the exec and `docker exec` never returns.
  */
 #include <poll.h>
 #include <sys/resource.h>
@@ -13,7 +13,7 @@
 
 enum {
     REAPING_MS = 1000, /* a caller that reaps nothing for this long must not keep the sandbox */
-    MANY_STAND_INS = 256,
+    MANY_PARENTS = 256,
 };
 
 static struct buffer pidfds;
@@ -33,18 +33,16 @@ static size_t forget_reaped(void)
     return count;
 }
 
-int stand_ins_add(struct message *request)
+void exec_parents_add(int pidfd)
 {
     /* Each takes a descriptor, and a shell's soft limit is 1,024. */
     struct rlimit files;
-    if (forget_reaped() >= MANY_STAND_INS && getrlimit(RLIMIT_NOFILE, &files) == 0)
+    if (forget_reaped() >= MANY_PARENTS && getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    int pidfd = take_fd(&request->fds[0]);
     buffer_add(&pidfds, &pidfd, sizeof pidfd);
-    return 0;
 }
 
-void stand_ins_await(void)
+void exec_parents_await(void)
 {
     uint64_t due_ms = 0;
     for (size_t before = SIZE_MAX, left; (left = forget_reaped()); before = left) {

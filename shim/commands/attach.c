@@ -1,12 +1,9 @@
-#include "launch/attach.h"
+#include "commands/attach.h"
 
-#include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 #include "lib/kernel/terminal.h"
 
 static int engine_terminal(const char *console_socket)
@@ -54,26 +51,6 @@ int attach_streams(bool terminal, const char *console_socket, unsigned preserved
             return fail_errno("copy descriptor %d", fd);
     }
     return terminal && !console_socket && null < 0 && isatty(0) ? terminal_borrow(0) : 0;
-}
-
-int attach_wait(int link, struct outcome *out)
-{
-    AUTO_CLOSE int signals = signals_capture();
-    struct pollfd events[] = {{link, POLLIN, 0}, {signals, POLLIN, 0}};
-    while (!events[0].revents) {
-        if (signals < 0 || (poll(events, COUNT_OF(events), -1) < 0 && errno != EINTR))
-            return fail_errno("wait for the sandbox");
-        int32_t signal = events[1].revents ? signals_next(signals) : 0;
-        if (signal && signal != SIGCHLD && signal != SIGPIPE && signal != SIGTSTP)
-            (void)channel_send(link, CONTROL_SIGNAL, &signal, sizeof signal, NULL, 0);
-    }
-    struct message message;
-    if (channel_expect(link, CONTROL_OUTCOME, &message) < 0)
-        return fail("the sandbox's supervisor ended unexpectedly, and the sandbox with it");
-    /* An older supervisor may know fewer fields. */
-    *out = (struct outcome){0};
-    memcpy(out, message.body, message.size < sizeof *out ? message.size : sizeof *out);
-    return 0;
 }
 
 int write_pid_file(const char *path, pid_t pid)

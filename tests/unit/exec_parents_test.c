@@ -19,9 +19,9 @@ static void add_child(void)
     pid_t pid = vfork();
     if (pid == 0)
         _exit(0);
-    struct message request = {.fds = {process_open(pid)}};
-    assert_true(request.fds[0] >= 0);
-    assert_int_equal(stand_ins_add(&request), 0);
+    int pidfd = process_open(pid);
+    assert_true(pidfd >= 0);
+    exec_parents_add(pidfd);
 }
 
 static void the_last_of_many_is_awaited(void **state)
@@ -36,7 +36,7 @@ static void the_last_of_many_is_awaited(void **state)
     for (int i = 0; i < 299; i++)
         assert_true(wait(NULL) > 0);
     uint64_t began = clock_monotonic_ms();
-    stand_ins_await();
+    exec_parents_await();
     assert_true(clock_monotonic_ms() - began >= 1000);
 }
 

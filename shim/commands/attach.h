@@ -1,8 +1,7 @@
-/* A command that stands in for a sandboxed process: it has its streams, signals and exit status. */
+/* A command that stands in for a sandboxed process: its streams and its pid file. */
 #pragma once
 
-#include "lib/state/control.h"
-#include "monitor/monitor.h"
+#include "launch/sandbox.h"
 
 /*
  * The streams to hand to a supervisor: a new terminal whose master goes to the engine's console
@@ -10,6 +9,4 @@
  */
 int attach_streams(bool terminal, const char *console_socket, unsigned preserved,
                    struct outer_streams *out);
-/* Passes signals on until the process has ended. */
-int attach_wait(int link, struct outcome *out);
 int write_pid_file(const char *path, pid_t pid); /* does nothing for a NULL path */
