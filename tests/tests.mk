@@ -54,7 +54,7 @@ fuzz:
 	@contrib/install-deps build fuzz
 	@tests/fuzz/run
 
-LINTERS := lint-format lint-python lint-shell lint-warnings lint-analyzer lint-tidy
+LINTERS := lint-format lint-python lint-shell lint-names lint-warnings lint-analyzer lint-tidy
 .PHONY: lint $(LINTERS)
 
 files_named = $(sort $(shell find shim tests contrib -type f -name '$(1)'))
@@ -78,6 +78,11 @@ lint-python:
 
 lint-shell:
 	shellcheck --external-sources $(sort $(call files_named,*.sh) $(call scripts_for,sh$$))
+
+# Two types of one name would compile, each in its own file, and mislead a reader who searches.
+lint-names:
+	@! grep -rhoE '(struct|union|enum) \w+ \{' shim | cut -d' ' -f2 | sort | uniq -d | \
+		sed 's/^/Two types are named /' | grep .
 
 lint-warnings:
 	@$(MAKE) BUILD=$(BUILD)/werror WERROR=1 all $(UNIT_NAMES:%=$(BUILD)/werror/%.o)

@@ -4,7 +4,7 @@
 #include "launch/sandbox.h"
 
 /*
- * The streams to hand to a supervisor: a new terminal whose master goes to the engine's console
+ * The streams to hand to a monitor: a new terminal whose master goes to the engine's console
  * socket, or else copies of this process's own, with `preserved` more from descriptor 3 up.
  */
 int attach_streams(bool terminal, const char *console_socket, unsigned preserved,

@@ -35,8 +35,7 @@ static int parse_options_only(strings args, const struct cli_option *options)
 
 static int check_reasons(strings given)
 {
-    strings known =
-        STRINGS("exited", "signaled", "killed", "timeout", "oom", "output", "disk", "policy");
+    strings known = strings_from(exit_reason_names);
     EACH(reason, given)
         if (!strings_contain(known, *reason))
             return fail("--reason: \"%s\" is not one of %s", *reason, strings_join(known, ", "));

@@ -41,7 +41,7 @@ int command_kill(const struct globals *globals, strings args)
     if (!error_is(FAILURE_NOT_RUNNING))
         return -1;
 
-    /* With no supervisor all is ending anyway, unless it is frozen. Engines send --all after the
+    /* With no monitor all is ending anyway, unless it is frozen. Engines send --all after the
      * exit. */
     bool frozen = cgroup_is_frozen(&state.cgroups);
     if (all || frozen)
@@ -141,7 +141,7 @@ int command_update(const struct globals *globals, strings args)
     int read = !path                   ? resources_from_flags(values, &text)
                : text_equal(path, "-") ? read_all(STDIN_FILENO, JSON_MAX_BYTES, &text)
                                        : read_file(AT_FDCWD, path, JSON_MAX_BYTES, &text);
-    /* A copy, so that the supervisor never waits on a slow writer. */
+    /* A copy, so that the monitor never waits on a slow writer. */
     AUTO_CLOSE int file = read < 0 ? -1 : file_in_memory(text.data, text.size);
     return file < 0 ? -1 : control_ask(state.dir, CONTROL_UPDATE, NULL, 0, &file, 1, NULL);
 }

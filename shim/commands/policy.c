@@ -9,7 +9,7 @@
 #include "monitor/records.h"
 #include "workers/streams/examine.h"
 
-static int print_changes(const struct hardened *plan, bool json)
+static int print_changes(const struct plan *plan, bool json)
 {
     if (json) {
         struct json_output output;
@@ -36,7 +36,7 @@ static void note_objection(void *objection, const struct rule *rule, enum rule_p
 }
 
 /* What the stream worker would find in the command line. A script is not there to be read yet. */
-static int check_code(const struct hardened *plan)
+static int check_code(const struct plan *plan)
 {
     const char *objection = NULL;
     struct examiner examiner = {plan->request.policy, &plan->main, note_objection, &objection};
@@ -57,15 +57,15 @@ int command_explain(const struct globals *globals, strings args)
 
     struct policy policy;
     struct spec spec;
-    struct hardened plan;
+    const struct plan *plan;
     const char *bundle = path_clean(path_from(current_folder(), operands.items[0]));
     /* Engines name the bundle after the container, and its own files are known by that id. */
     struct request request = {path_name(bundle), bundle, &spec, &policy,
                               .host = host_survey_assuming_files(globals->root)};
     if (policy_load(globals->policy, &policy) < 0 || spec_load(bundle, &spec) < 0 ||
-        harden(&request, &plan) < 0 || check_code(&plan) < 0)
+        !harden(&request, &plan) || check_code(plan) < 0)
         return -1;
-    return print_changes(&plan, json);
+    return print_changes(plan, json);
 }
 
 static int check(const struct policy *policy)

@@ -24,7 +24,7 @@ enum {
     MAX_SIGNATURE_BYTES = 16 << 10,
 };
 
-struct order {
+struct sandbox_order {
     struct job job;
     bool json, batch;
     unsigned at_once; /* 0 for one a core */
@@ -62,7 +62,7 @@ static int add_env(struct job *job, strings entries)
     return 0;
 }
 
-static int check_order(const struct order *order, const char *keep, const char *jobs)
+static int check_order(const struct sandbox_order *order, const char *keep, const char *jobs)
 {
     const struct job *job = &order->job;
     if (strings_contain(job->workspaces, "") || text_equal(job->rootfs, ""))
@@ -80,7 +80,7 @@ static int check_order(const struct order *order, const char *keep, const char *
     return check_limits(job);
 }
 
-static int parse_order(strings args, struct order *order)
+static int parse_order(strings args, struct sandbox_order *order)
 {
     struct job *job = &order->job;
     strings env = {0};
@@ -139,7 +139,7 @@ static int read_code(const char **out)
     return 0;
 }
 
-static int prepare(const struct globals *globals, strings args, struct order *order,
+static int prepare(const struct globals *globals, strings args, struct sandbox_order *order,
                    struct runner *runner)
 {
     struct policy *policy = NEW(struct policy);
@@ -169,7 +169,7 @@ static int print_result(struct result *result, const struct runner *runner)
 
 static int run(const struct globals *globals, strings args)
 {
-    struct order order = {
+    struct sandbox_order order = {
         .job = {.keep = DEFAULT_KEEP_BYTES, .keep_files = DEFAULT_KEEP_FILES_BYTES}};
     struct runner runner = {.without_cgroup = geteuid() != 0};
     struct result result = {0};

@@ -22,7 +22,7 @@ static pid_t confine_init(const struct backend *backend, pid_t pid, bool has_own
     return creds_assume(&own) < 0 || confine_load(&backend->own_filter) < 0 ? -1 : pid;
 }
 
-int backend_prepare(const struct hardened *plan, const char *state_root, struct backend *out)
+int backend_prepare(const struct plan *plan, const char *state_root, struct backend *out)
 {
     if (plan->delegate)
         return delegate_prepare(plan, state_root, out);

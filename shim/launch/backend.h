@@ -10,7 +10,7 @@
 #include "lib/kernel/rootfs.h"
 
 struct backend {
-    const struct hardened *plan;
+    const struct plan *plan;
     struct process command;   /* what init starts */
     struct filter filter;     /* for that and for each exec; it may be empty */
     struct filter own_filter; /* for init */
@@ -30,4 +30,4 @@ struct backend {
 };
 
 /* Call it once the sandbox's state folder is there. */
-int backend_prepare(const struct hardened *plan, const char *state_root, struct backend *out);
+int backend_prepare(const struct plan *plan, const char *state_root, struct backend *out);

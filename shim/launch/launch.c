@@ -19,29 +19,30 @@
 
 enum {
     MANY_MOUNTS = 256,
-    MAX_SUPERVISOR_FDS = MESSAGE_MAX_FDS + 16,
+    MAX_MONITOR_FDS = MESSAGE_MAX_FDS + 16,
 };
 
 /* A sandbox on its way up. Each descriptor is -1 until its step has run. */
 struct creation {
-    struct hardened *plan;
+    struct hardened *hardened;
+    const struct plan *plan;
     const struct launch_options *options;
     struct state *state;
     struct rootfs rootfs;
-    struct supervisor_setup supervisor;
+    struct monitor_setup monitor;
     int enclosure, link, furnished;
-    pid_t init_pid, supervisor_pid;
-    bool rootless, sweeper_is_starting, supervisor_logs_failure;
+    pid_t init_pid, monitor_pid;
+    bool rootless, sweeper_is_starting, monitor_logs_failure;
 };
 
 static int await_admission(struct creation *making)
 {
     const struct policy *policy = making->plan->request.policy;
     return admission_enter(&policy->admission, policy->audit.dir, making->plan->main.session,
-                           &making->supervisor.sandbox.admission);
+                           &making->monitor.sandbox.admission);
 }
 
-/* Init and the supervisor inherit this, so neither can miss a signal or die of one. */
+/* Init and the monitor inherit this, so neither can miss a signal or die of one. */
 static int block_signals(struct creation *making)
 {
     sigset_t all;
@@ -53,7 +54,7 @@ static int block_signals(struct creation *making)
 /* Whatever kills this process from here on, `delete` knows what to look for. */
 static int record_intent(struct creation *making)
 {
-    const struct hardened *plan = making->plan;
+    const struct plan *plan = making->plan;
     struct state *state = making->state;
     if (state_create(state) < 0 ||
         cgroup_locate(making->options->cgroup_driver, plan->spec.cgroups_path, state->id,
@@ -81,7 +82,7 @@ static int begin_pacing(struct creation *making)
 
 static int prepare_backend(struct creation *making)
 {
-    struct backend *backend = &making->supervisor.sandbox.backend;
+    struct backend *backend = &making->monitor.sandbox.backend;
     int result = backend_prepare(making->plan, making->options->state_root, backend);
     making->rootfs.place = backend->rootfs_place;
     return result;
@@ -100,7 +101,7 @@ static int allow_many_files(struct creation *making)
 
 static int start_sweeper(struct creation *making)
 {
-    const struct hardened *plan = making->plan;
+    const struct plan *plan = making->plan;
     const struct policy *policy = plan->request.policy;
     if (!plan->swept.count)
         return 0;
@@ -120,8 +121,8 @@ static int start_sweeper(struct creation *making)
     EACH(mount, plan->spec.mounts)
         if (mount->kind == MOUNT_SYMLINK && mount->source[0] == '/')
             *LIST_ADD(&setup.aliases) = (struct pair){mount->destination, mount->source};
-    making->supervisor.sandbox.sweeper = sweeper_start(&setup, &making->enclosure);
-    making->sweeper_is_starting = making->supervisor.sandbox.sweeper >= 0;
+    making->monitor.sandbox.sweeper = sweeper_start(&setup, &making->enclosure);
+    making->sweeper_is_starting = making->monitor.sandbox.sweeper >= 0;
     return making->sweeper_is_starting ? 0 : -1;
 }
 
@@ -129,18 +130,18 @@ static int await_sweeper(struct creation *making)
 {
     bool starting = making->sweeper_is_starting;
     making->sweeper_is_starting = false;
-    return starting ? sweeper_await(making->supervisor.sandbox.sweeper) : 0;
+    return starting ? sweeper_await(making->monitor.sandbox.sweeper) : 0;
 }
 
 /* Only trying tells whether the kernel can id-map every filesystem of this sandbox. */
 static int open_sources(struct creation *making)
 {
-    struct hardened *plan = making->plan;
-    struct sandbox *sandbox = &making->supervisor.sandbox;
+    const struct plan *plan = making->plan;
+    struct sandbox *sandbox = &making->monitor.sandbox;
     int result = rootfs_open_sources(&making->rootfs);
     if (result < 0 && plan->spec.own_uids.map.count && namespace_is_not_offered()) {
         rootfs_close(&making->rootfs);
-        if (harden_share_host_uids(plan, arena_text(error_text())) < 0)
+        if (harden_share_host_uids(making->hardened, arena_text(error_text())) < 0)
             return -1;
         result = rootfs_open_sources(&making->rootfs);
     }
@@ -164,21 +165,21 @@ static int open_user_namespace(struct creation *making)
     int users = namespace_for_own_uids(&spec->own_uids, (struct id_maps){0});
     if (users < 0)
         return namespace_is_not_offered() ? 0 : -1;
-    if ((making->supervisor.sandbox.users = fcntl(users, F_DUPFD_CLOEXEC, 3)) < 0)
+    if ((making->monitor.sandbox.users = fcntl(users, F_DUPFD_CLOEXEC, 3)) < 0)
         return fail_errno("keep the user namespace");
     return 0;
 }
 
 static _Noreturn void be_init(struct creation *making, int channel)
 {
-    struct sandbox *sandbox = &making->supervisor.sandbox;
+    struct sandbox *sandbox = &making->monitor.sandbox;
     /* These are locks and lifelines: held here, they would outlast the processes they stand for. */
-    int *others[] = {&making->supervisor.parent, &making->state->dir, &sandbox->sweeper,
+    int *others[] = {&making->monitor.parent, &making->state->dir, &sandbox->sweeper,
                      &sandbox->admission.fds[0], &sandbox->admission.fds[1]};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         close_fd(others[i]);
-    for (size_t i = 0; i < making->supervisor.streams.count; i++)
-        close_fd(&making->supervisor.streams.fds[i]);
+    for (size_t i = 0; i < making->monitor.streams.count; i++)
+        close_fd(&making->monitor.streams.fds[i]);
     init_main(&(struct init_setup){making->plan, &sandbox->backend, *making->state, making->rootfs,
                                    making->rootless, sandbox->new_keyring, channel,
                                    sandbox->users});
@@ -192,9 +193,9 @@ static int fork_init(struct creation *making)
         channel_pair(ends) < 0)
         return -1;
     AUTO_CLOSE int theirs = ends[1];
-    making->supervisor.parent = ends[0];
-    making->init_pid = spawn_init(&making->plan->spec, making->enclosure, born_in,
-                                  &making->supervisor.sandbox.init);
+    making->monitor.parent = ends[0];
+    making->init_pid =
+        spawn_init(&making->plan->spec, making->enclosure, born_in, &making->monitor.sandbox.init);
     if (making->init_pid == 0)
         be_init(making, theirs);
     rootfs_close(&making->rootfs);
@@ -204,7 +205,7 @@ static int fork_init(struct creation *making)
 
 static int tell_init(const struct creation *making, enum sync_message type, int fd)
 {
-    int sent = channel_send(making->supervisor.parent, type, &making->init_pid,
+    int sent = channel_send(making->monitor.parent, type, &making->init_pid,
                             sizeof making->init_pid, &fd, fd >= 0);
     /* If init has failed, the next receive says why. */
     return sent < 0 && !error_is(FAILURE_PEER_GONE) ? -1 : 0;
@@ -244,16 +245,16 @@ static int run_hooks(struct creation *making)
     const struct spec *spec = &making->plan->spec;
     if (!init_waits_for_hooks(spec))
         return 0;
-    if (channel_await(making->supervisor.parent, SYNC_MOUNTED) < 0 ||
+    if (channel_await(making->monitor.parent, SYNC_MOUNTED) < 0 ||
         hooks_run(spec->hooks[HOOK_PRESTART], HOOK_PRESTART, making->state, STATUS_CREATED) < 0 ||
         hooks_run(spec->hooks[HOOK_CREATE_RUNTIME], HOOK_CREATE_RUNTIME, making->state,
                   STATUS_CREATING) < 0)
         return -1;
-    return channel_say(making->supervisor.parent, SYNC_HOOKS_RAN);
+    return channel_say(making->monitor.parent, SYNC_HOOKS_RAN);
 }
 
-/* The descriptors that pass to the supervisor, and to it alone. */
-static size_t supervisor_fds(struct supervisor_setup *setup, int *fds[])
+/* The descriptors that pass to the monitor, and to it alone. */
+static size_t monitor_fds(struct monitor_setup *setup, int *fds[])
 {
     struct sandbox *sandbox = &setup->sandbox;
     int *fixed[] = {&setup->parent,
@@ -274,31 +275,31 @@ static size_t supervisor_fds(struct supervisor_setup *setup, int *fds[])
     return count;
 }
 
-static void close_supervisor_fds(struct creation *making)
+static void close_monitor_fds(struct creation *making)
 {
-    int *fds[MAX_SUPERVISOR_FDS];
-    for (size_t i = supervisor_fds(&making->supervisor, fds); i-- > 0;)
+    int *fds[MAX_MONITOR_FDS];
+    for (size_t i = monitor_fds(&making->monitor, fds); i-- > 0;)
         close_fd(fds[i]);
 }
 
-static _Noreturn void be_supervisor(struct creation *making)
+static _Noreturn void be_monitor(struct creation *making)
 {
-    int *fds[MAX_SUPERVISOR_FDS];
-    int keep[MAX_SUPERVISOR_FDS];
-    size_t count = supervisor_fds(&making->supervisor, fds);
+    int *fds[MAX_MONITOR_FDS];
+    int keep[MAX_MONITOR_FDS];
+    size_t count = monitor_fds(&making->monitor, fds);
     for (size_t i = 0; i < count; i++)
         keep[i] = *fds[i];
     /* With its creator gone, no one else would ever delete it. */
-    struct state *state = &making->supervisor.sandbox.state;
-    if (close_others(3, keep, count) == 0 && !supervise(&making->supervisor) &&
+    struct state *state = &making->monitor.sandbox.state;
+    if (close_others(3, keep, count) == 0 && !monitor_sandbox(&making->monitor) &&
         making->options->ephemeral && state_lock(state) == 0)
         teardown(state);
     _exit(0);
 }
 
-static int fork_supervisor(struct creation *making)
+static int fork_monitor(struct creation *making)
 {
-    struct supervisor_setup *setup = &making->supervisor;
+    struct monitor_setup *setup = &making->monitor;
     int dir = making->state->dir;
     int ends[2];
     setup->sandbox.state = *making->state;
@@ -309,20 +310,20 @@ static int fork_supervisor(struct creation *making)
         return -1;
     making->link = ends[0];
     setup->client = ends[1];
-    if ((making->supervisor_pid = fork()) == 0)
-        be_supervisor(making);
-    if (making->supervisor_pid < 0)
-        return fail_errno("fork the supervisor");
-    close_supervisor_fds(making);
-    return state_save_pids(making->state, making->init_pid, making->supervisor_pid);
+    if ((making->monitor_pid = fork()) == 0)
+        be_monitor(making);
+    if (making->monitor_pid < 0)
+        return fail_errno("fork the monitor");
+    close_monitor_fds(making);
+    return state_save_pids(making->state, making->init_pid, making->monitor_pid);
 }
 
-static int await_supervisor(struct creation *making)
+static int await_monitor(struct creation *making)
 {
     struct message created;
     int result = channel_expect(making->link, CONTROL_OK, &created);
     making->furnished = result < 0 ? -1 : created.fds[0];
-    making->supervisor_logs_failure = result < 0 && error_is_from_peer();
+    making->monitor_logs_failure = result < 0 && error_is_from_peer();
     return result;
 }
 
@@ -330,7 +331,7 @@ static int (*const steps[])(struct creation *) = {
     await_admission,       /* first, as it may wait */
     block_signals,         /* before any fork */
     record_intent,         /* before anything that would have to be undone */
-    begin_pacing,          /* for the sweeper and the supervisor */
+    begin_pacing,          /* for the sweeper and the monitor */
     prepare_backend,       /* the filters, or a delegate's config */
     allow_many_files,      /* for the next two */
     start_sweeper,         /* before init, whose PID namespace it encloses */
@@ -342,39 +343,42 @@ static int (*const steps[])(struct creation *) = {
     confine_init,          /* id maps and cgroups */
     give_engine_network,   /* a second one, for the engine to wire */
     run_hooks,             /* once the mounts are there */
-    fork_supervisor,       /* which takes over the talk with init */
-    await_supervisor,      /* until the create record is written */
+    fork_monitor,          /* which takes over the talk with init */
+    await_monitor,         /* until the create record is written */
 };
 
 static int undo(struct creation *making)
 {
-    if (!making->supervisor_logs_failure)
+    if (!making->monitor_logs_failure)
         record_refusal(making->plan, &making->plan->main);
     KEEP_FAILURE;
     await_sweeper(making); /* or teardown could overtake it */
-    close_supervisor_fds(making);
+    close_monitor_fds(making);
     close_fd(&making->link);
     rootfs_close(&making->rootfs);
     /* It is our child and not yet reaped, so the pid is still its own. */
     if (making->init_pid > 0 && kill(making->init_pid, SIGKILL) == 0)
         waitpid(making->init_pid, NULL, 0);
-    if (making->supervisor_pid > 0 &&
-        (making->supervisor_logs_failure || kill(making->supervisor_pid, SIGKILL) == 0))
-        waitpid(making->supervisor_pid, NULL, 0);
-    making->state->init = making->state->supervisor = (struct known_process){0};
+    if (making->monitor_pid > 0 &&
+        (making->monitor_logs_failure || kill(making->monitor_pid, SIGKILL) == 0))
+        waitpid(making->monitor_pid, NULL, 0);
+    making->state->init = making->state->monitor = (struct known_process){0};
     if (making->state->dir >= 0)
         teardown(making->state);
     return -1;
 }
 
-int launch(struct hardened *plan, const struct launch_options *options, struct sandbox_handle *out)
+int launch(struct hardened *hardened, const struct launch_options *options,
+           struct sandbox_handle *out)
 {
+    const struct plan *plan = hardened_plan(hardened);
     *out = (struct sandbox_handle){
         .state = {.root = options->state_root, .id = plan->request.id, .dir = -1},
         .plan = plan,
         .link = -1};
     struct creation *making = NEW(struct creation);
     *making = (struct creation){
+        .hardened = hardened,
         .plan = plan,
         .options = options,
         .state = &out->state,
@@ -383,7 +387,7 @@ int launch(struct hardened *plan, const struct launch_options *options, struct s
                    .cgroups = &out->state.cgroups,
                    .pivot = !options->no_pivot,
                    .root = -1},
-        .supervisor =
+        .monitor =
             {
                 .sandbox = {.plan = plan,
                             .state.dir = -1,

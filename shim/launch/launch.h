@@ -4,4 +4,5 @@
 #include "launch/sandbox.h"
 
 /* A failure is logged as a refusal, and leaves nothing behind. */
-int launch(struct hardened *plan, const struct launch_options *options, struct sandbox_handle *out);
+int launch(struct hardened *hardened, const struct launch_options *options,
+           struct sandbox_handle *out);

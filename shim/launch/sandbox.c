@@ -21,9 +21,10 @@ static void close_streams(struct outer_streams streams)
 int sandbox_create(const struct request *request, const struct launch_options *options,
                    struct sandbox_handle *out)
 {
-    struct hardened *plan = NEW(struct hardened);
-    if (harden(request, plan) == 0)
-        return launch(plan, options, out);
+    const struct plan *plan;
+    struct hardened *hardened = harden(request, &plan);
+    if (hardened)
+        return launch(hardened, options, out);
     record_refusal(plan, &plan->main);
     close_streams(options->streams);
     return -1;

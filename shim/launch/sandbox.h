@@ -23,7 +23,7 @@ struct launch_options {
 /* For a sandbox that another process created, `state` alone is filled in and `link` is -1. */
 struct sandbox_handle {
     struct state state;
-    const struct hardened *plan;
+    const struct plan *plan;
     int link;      /* to the monitor, for a caller that is attached */
     int furnished; /* what the furnisher returned, or -1 */
 };

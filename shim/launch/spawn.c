@@ -34,14 +34,14 @@ static pid_t pid_of(int pidfd)
     return pid > 0 ? (pid_t)pid : fail("cannot learn init's pid");
 }
 
-struct report {
+struct spawn_report {
     int pidfd;
     char failure[ERROR_MAX];
 };
 
 /* A go-between joins what must be joined first, which the caller could not undo, and forks init as
  * its own sibling. It shares the caller's descriptors, so init's pidfd lands there. */
-static pid_t fork_through_helper(const struct spec *spec, int born_in, struct report *report)
+static pid_t fork_through_helper(const struct spec *spec, int born_in, struct spawn_report *report)
 {
     pid_t helper = process_fork(CLONE_FILES | CLONE_VFORK, -1, NULL);
     if (helper < 0)
@@ -63,11 +63,11 @@ pid_t spawn_init(const struct spec *spec, int enclosure, int born_in, int *pidfd
     if (enclosure < 0 && namespaces_wanted(spec) == namespaces_to_make(spec))
         return fork_into(spec, 0, born_in, pidfd);
 
-    struct report *report = shared_memory(sizeof *report);
+    struct spawn_report *report = shared_memory(sizeof *report);
     AUTO_CLOSE int self = process_open(getpid());
     if (!report || self < 0 || (enclosure >= 0 && setns(enclosure, CLONE_NEWPID) < 0))
         return fail_errno("prepare the sandbox's first process");
-    *report = (struct report){-1, "a process of the runtime ended unexpectedly"};
+    *report = (struct spawn_report){-1, "a process of the runtime ended unexpectedly"};
     pid_t pid = fork_through_helper(spec, born_in, report);
     *pidfd = report->pidfd;
     shared_memory_free(report, sizeof *report);

@@ -14,7 +14,7 @@
 #include "monitor/records.h"
 
 enum {
-    SUPERVISOR_PATIENCE_MS = 30000,
+    MONITOR_PATIENCE_MS = 30000,
     INIT_PATIENCE_MS = 10000,
 };
 
@@ -37,7 +37,7 @@ static void end_process(struct known_process process)
         process_ended(pidfd, INIT_PATIENCE_MS);
 }
 
-/* The answer is not awaited: a supervisor that is stuck must not hold this up for good. */
+/* The answer is not awaited: a monitor that is stuck must not hold this up for good. */
 static void ask_to_end(const struct state *state)
 {
     struct kill_request request = {SIGKILL, true};
@@ -46,20 +46,20 @@ static void ask_to_end(const struct state *state)
         (void)channel_send(channel, CONTROL_KILL, &request, sizeof request, NULL, 0);
 }
 
-/* Waits for one process's supervisor to write the exit record, or writes it in its place. */
+/* Waits for one process's monitor to write the exit record, or writes it in its place. */
 static int settle(const struct state *state, const char *name)
 {
     int64_t number = run_marker_number(name);
     AUTO_CLOSE int marker = number < 0 ? -1 : openat(state->dir, name, O_RDONLY | O_CLOEXEC);
     if (marker < 0)
         return 0;
-    /* With the main supervisor gone, no one else would thaw and end an exec. */
+    /* With the main monitor gone, no one else would thaw and end an exec. */
     if (number > 0)
         cgroup_signal(&state->cgroups, SIGKILL, 0);
     else
         ask_to_end(state);
-    if (!lock_within(marker, SUPERVISOR_PATIENCE_MS))
-        end_process(state->supervisor);
+    if (!lock_within(marker, MONITOR_PATIENCE_MS))
+        end_process(state->monitor);
     if (run_marker_is_started(marker) &&
         record_lost_exit(&state->audit, state->id, (unsigned)number) < 0)
         return -1;

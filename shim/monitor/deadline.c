@@ -21,7 +21,7 @@ void deadline_note_exec(struct run *exec)
     exec->sandbox->news->exec_seen_ms = clock_monotonic_ms();
 }
 
-/* An exec says again and again that it runs, so one whose supervisor dies keeps nothing alive. */
+/* An exec says again and again that it runs, so one whose monitor dies keeps nothing alive. */
 static void on_heartbeat(void *owner, short events)
 {
     struct run *run = owner;
@@ -69,14 +69,14 @@ static void stop(struct run *run, uint64_t span_ms)
 {
     uint64_t timeout = run->process->limits[LIMIT_TIMEOUT];
     if (allowance_ms(run) < span_ms)
-        run_stop(run, "timeout", "seconds_per_day",
+        run_stop(run, REASON_TIMEOUT, "seconds_per_day",
                  "stopped: the session has used its run time for today");
     else if (span_ms == timeout || span_ms == run->process->longest_ms)
-        run_stop(run, "timeout", "timeout", "stopped at the time limit of %s",
-                 format_duration(span_ms));
+        run_stop(run, REASON_TIMEOUT, limit_types[LIMIT_TIMEOUT].name,
+                 "stopped at the time limit of %s", format_duration(span_ms));
     else
-        run_stop(run, "timeout", "timeout", "stopped at the time limit of %s after its last use",
-                 format_duration(timeout));
+        run_stop(run, REASON_TIMEOUT, limit_types[LIMIT_TIMEOUT].name,
+                 "stopped at the time limit of %s after its last use", format_duration(timeout));
 }
 
 static void on_deadline(void *owner, short events)

@@ -85,7 +85,6 @@ static void let_go(struct run *run)
 void ending_unstarted(struct run *run, int exit_code)
 {
     run->verdict.outcome.exit_code = exit_code;
-    snprintf(run->verdict.outcome.reason, sizeof run->verdict.outcome.reason, "exited");
     /* The start was logged, and then the program could not be run. */
     if (run->journal.owes_exit) {
         snprintf(run->verdict.outcome.message, sizeof run->verdict.outcome.message, "%.500s",

@@ -13,7 +13,7 @@
 #include "lib/kernel/namespaces.h"
 #include "monitor/run.h"
 
-static int read_process(const struct hardened *plan, int file, bool inherit, struct process *out)
+static int read_process(const struct plan *plan, int file, bool inherit, struct process *out)
 {
     AUTO_BUFFER struct buffer text = {0};
     *out = inherit ? plan->request.spec->process : (struct process){0};

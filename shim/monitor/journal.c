@@ -114,7 +114,7 @@ void journal_exit(struct run *run)
     struct json_writer *json = &record.json;
     journal_begin(run, &record, EVENT_EXIT);
     json_put_signed(json, "exit_code", outcome->exit_code);
-    json_put_text(json, "reason", outcome->reason);
+    json_put_text(json, "reason", exit_reason_names[outcome->reason]);
     json_put_text(json, "limit", run->stop.limit);
     json_put_text(json, "message", outcome->message[0] ? outcome->message : NULL);
     json_put_number(json, "wall_ms", outcome->wall_ms);

@@ -21,7 +21,7 @@ static int leave_creator(void)
     return detach_stdio();
 }
 
-static int finish_creating(struct run *run, const struct supervisor_setup *setup, int *furnished)
+static int finish_creating(struct run *run, const struct monitor_setup *setup, int *furnished)
 {
     struct furnisher furnisher = setup->furnisher;
     struct message ready;
@@ -45,7 +45,7 @@ static int finish_creating(struct run *run, const struct supervisor_setup *setup
     return record_create(run->plan);
 }
 
-bool supervise(struct supervisor_setup *setup)
+bool monitor_sandbox(struct monitor_setup *setup)
 {
     struct sandbox *sandbox = &setup->sandbox;
     struct run *run = NEW(struct run);

@@ -1,5 +1,5 @@
 /*
- * The supervisor: one event loop outside the sandbox's namespaces and cgroup, so it is never
+ * The monitor: one event loop outside the sandbox's namespaces and cgroup, so it is never
  * paused, throttled or killed with the workload. Each exec gets a fork of it.
  */
 #pragma once
@@ -19,12 +19,12 @@ struct outer_streams {
 
 /* Why agentsbx ended a process. */
 struct stop {
-    const char *reason; /* NULL if it did not. This and `limit` are literals. */
-    const char *limit;
+    enum exit_reason reason; /* REASON_EXITED, which is 0, if it did not */
+    const char *limit;       /* a literal, or NULL */
     char message[ERROR_MAX / 2];
 };
 
-/* What the main supervisor and those of the execs tell each other, in memory that they share. */
+/* What the main monitor and those of the execs tell each other, in memory that they share. */
 struct news {
     struct stop stop;              /* the main process's */
     _Atomic bool ending;           /* the main process has exited, and the rest is being killed */
@@ -33,7 +33,7 @@ struct news {
 };
 
 struct sandbox {
-    const struct hardened *plan;
+    const struct plan *plan;
     struct backend backend;
     struct state state;
     int init;    /* a pidfd */
@@ -43,20 +43,20 @@ struct sandbox {
     strings unmapped; /* shared folders whose ids could not be mapped */
     bool scratch_is_unmapped, new_keyring;
 
-    /* Filled in by the supervisor. */
+    /* Filled in by the monitor. */
     int ready[READY_FDS];
     struct news *news;
     uint64_t limits[LIMIT_COUNT]; /* after any update */
 };
 
-/* Runs in the supervisor once the root is built, before the program and its code are examined. */
+/* Runs in the monitor once the root is built, before the program and its code are examined. */
 struct furnisher {
     /* Returns a descriptor for the creator. NULL if there is nothing to do. */
-    int (*furnish)(const void *owner, const struct hardened *plan, int root);
+    int (*furnish)(const void *owner, const struct plan *plan, int root);
     const void *owner;
 };
 
-struct supervisor_setup {
+struct monitor_setup {
     struct sandbox sandbox;
     int parent;  /* the channel to init */
     int client;  /* to the creator, which is told when the sandbox is created */
@@ -69,4 +69,4 @@ struct supervisor_setup {
 
 /* Returns when the sandbox has ended: false if an attached creator was no longer there to be told.
  */
-bool supervise(struct supervisor_setup *setup);
+bool monitor_sandbox(struct monitor_setup *setup);

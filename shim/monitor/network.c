@@ -159,7 +159,7 @@ void network_flush(struct run *run)
     if (run->plan->caller.pod_holder)
         return; /* the attempts that it would see are its Pod's other containers' */
     count_attempts(run);
-    /* The counters are the whole sandbox's, so only its main supervisor logs them. */
+    /* The counters are the whole sandbox's, so only its main monitor logs them. */
     if (!run_is_main(run) || run->network.attempts <= run->network.logged)
         return;
     struct audit_record record;

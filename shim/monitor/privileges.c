@@ -58,12 +58,12 @@ static const struct call_list port_calls = {
 
 static struct filter filter;
 
-static bool follows_ports(const struct hardened *plan)
+static bool follows_ports(const struct plan *plan)
 {
     return plan->inbound.followed.ranges.count || plan->inbound.followed.published;
 }
 
-int privileges_prepare(const struct hardened *plan)
+int privileges_prepare(const struct plan *plan)
 {
     return confine_compile(geteuid() != 0        ? &rootless_calls
                            : follows_ports(plan) ? &port_calls
@@ -71,7 +71,7 @@ int privileges_prepare(const struct hardened *plan)
                            &filter);
 }
 
-int privileges_drop(const struct hardened *plan)
+int privileges_drop(const struct plan *plan)
 {
     static bool dropped;
     if (dropped)

@@ -1,4 +1,4 @@
-/* The supervisor's end of the proxies: their reports become records. Only a main run has any. */
+/* The monitor's end of the proxies: their reports become records. Only a main run has any. */
 #pragma once
 
 #include "monitor/run.h"

@@ -21,13 +21,14 @@ static uint64_t memory_peak;
 
 void memory_stop(struct run *run)
 {
-    run_stop(run, "oom", "memory", "stopped at the memory limit of %s",
+    run_stop(run, REASON_OOM, limit_types[LIMIT_MEMORY].name, "stopped at the memory limit of %s",
              format_size(run->sandbox->limits[LIMIT_MEMORY]));
 }
 
 static void stop_at_cpu_limit(struct run *run)
 {
-    run_stop(run, "timeout", "cpu_time", "stopped at the CPU time limit of %s",
+    run_stop(run, REASON_TIMEOUT, limit_types[LIMIT_CPU_TIME].name,
+             "stopped at the CPU time limit of %s",
              format_duration(run->process->limits[LIMIT_CPU_TIME]));
 }
 
@@ -68,7 +69,8 @@ static void on_disk(void *owner, short events)
     (void)events;
     uint64_t limit = run->process->limits[LIMIT_DISK];
     if (take_reading(run, &run->disk, &added) && added.bytes > limit)
-        run_stop(run, "disk", "disk", "stopped at the disk limit of %s", format_size(limit));
+        run_stop(run, REASON_DISK, limit_types[LIMIT_DISK].name, "stopped at the disk limit of %s",
+                 format_size(limit));
 }
 
 static void on_usage(void *owner, short events)
@@ -98,7 +100,7 @@ static struct usage_setup *usage_setup_for(const struct run *run)
 
 static int start_meter(struct run *run, int cpu_counter)
 {
-    const struct hardened *plan = run->plan;
+    const struct plan *plan = run->plan;
     const struct sandbox *sandbox = run->sandbox;
     struct disk_meter_setup disk = {
         .root = sandbox->ready[READY_ROOT],

@@ -39,7 +39,7 @@ static void put_limits(struct json_writer *json, const uint64_t limits[LIMIT_COU
     json_close_object(json);
 }
 
-static void put_caller(struct json_writer *json, const struct hardened *plan)
+static void put_caller(struct json_writer *json, const struct plan *plan)
 {
     const struct caller *caller = &plan->caller;
     json_put_text(json, "policy", plan->request.policy->name);
@@ -51,14 +51,14 @@ static void put_caller(struct json_writer *json, const struct hardened *plan)
     json_put_text(json, "image", caller->image);
 }
 
-static void put_command(struct json_writer *json, const struct hardened *plan,
+static void put_command(struct json_writer *json, const struct plan *plan,
                         const struct launch_process *run)
 {
     json_put_text(json, "session", run->session ? run->session : plan->caller.session);
     json_put_strings(json, "args", args_for_log(run->asked_args, plan->request.policy->masks));
 }
 
-void record_put_process(struct json_writer *json, const struct hardened *plan,
+void record_put_process(struct json_writer *json, const struct plan *plan,
                         const struct launch_process *run)
 {
     put_command(json, plan, run);
@@ -68,7 +68,7 @@ void record_put_process(struct json_writer *json, const struct hardened *plan,
     record_put_changes(json, run->verdict.changes);
 }
 
-int record_create(const struct hardened *plan)
+int record_create(const struct plan *plan)
 {
     struct audit_record record;
     audit_begin(&record, plan->request.id, EVENT_CREATE);
@@ -80,7 +80,7 @@ int record_create(const struct hardened *plan)
 
 /* A failure may quote the program's name, which by mistake is often a whole command with its code.
  */
-static const char *refusal_for_log(const struct hardened *plan, const struct launch_process *run,
+static const char *refusal_for_log(const struct plan *plan, const struct launch_process *run,
                                    const struct failure *failure)
 {
     mask_list masks = plan->request.policy->masks;
@@ -91,7 +91,7 @@ static const char *refusal_for_log(const struct hardened *plan, const struct lau
     return arena_format("exec: \"%s\"%s", args.count ? args.items[0] : "", rest);
 }
 
-void record_refusal(const struct hardened *plan, const struct launch_process *run)
+void record_refusal(const struct plan *plan, const struct launch_process *run)
 {
     KEEP_FAILURE;
     struct audit_record record;
@@ -110,12 +110,11 @@ void record_refusal(const struct hardened *plan, const struct launch_process *ru
 
 void record_unread_request(const struct request *request)
 {
-    struct hardened nothing = {.request = *request};
+    struct plan nothing = {.request = *request};
     record_refusal(&nothing, &nothing.main);
 }
 
-int record_update(const struct hardened *plan, const uint64_t limits[LIMIT_COUNT],
-                  change_list changes)
+int record_update(const struct plan *plan, const uint64_t limits[LIMIT_COUNT], change_list changes)
 {
     struct audit_record record;
     audit_begin(&record, plan->request.id, EVENT_UPDATE);
@@ -136,8 +135,8 @@ int record_lost_exit(const struct audit_settings *audit, const char *id, unsigne
     struct audit_record record;
     record_begin(&record, id, EVENT_EXIT, number);
     json_put_number(&record.json, "exit_code", 128 + SIGKILL);
-    json_put_text(&record.json, "reason", "killed");
-    json_put_text(&record.json, "message", "its supervisor ended first, so its usage is unknown");
+    json_put_text(&record.json, "reason", exit_reason_names[REASON_KILLED]);
+    json_put_text(&record.json, "message", "its monitor ended first, so its usage is unknown");
     json_put_bool(&record.json, "recovered", true);
     return audit_commit(&record, audit);
 }

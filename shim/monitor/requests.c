@@ -62,7 +62,7 @@ static int on_kill(struct run *run, const struct message *message)
     }
     /* After the exit only unread output can be holding it up, and only then does this matter. */
     if (request.signal == SIGKILL && (run->phase == PHASE_RUNNING || run->streams.reader_is_slow))
-        run_stop(run, "killed", NULL, "%s", "");
+        run_stop(run, REASON_KILLED, NULL, "%s", "");
     else if (run->sandbox->backend.send_signal)
         run_signal(run, request.signal, request.all);
     else if (request.all &&
@@ -150,7 +150,7 @@ static void serve(struct run *run, int client, struct message *message)
     int reply[POD_FDS] = {-1, -1, -1, -1};
     if (carry_out(run, client, message, reply) < 0)
         channel_send_failure(client);
-    else if (message->type != CONTROL_EXEC) /* whose own supervisor answers */
+    else if (message->type != CONTROL_EXEC) /* whose own monitor answers */
         (void)channel_send(client, CONTROL_OK, NULL, 0, reply, reply[0] < 0 ? 0 : POD_FDS);
     for (size_t i = 0; i < POD_FDS; i++)
         close_fd(&reply[i]);

@@ -58,7 +58,7 @@ static void announce_stop(struct run *run)
     streams_say(run, run->stop.message);
 }
 
-void run_stop(struct run *run, const char *reason, const char *limit, const char *format, ...)
+void run_stop(struct run *run, enum exit_reason reason, const char *limit, const char *format, ...)
 {
     if (!run->stop.reason) {
         va_list args;
@@ -87,7 +87,7 @@ void run_stop(struct run *run, const char *reason, const char *limit, const char
 
 void run_stop_on_failure(struct run *run)
 {
-    run_stop(run, "policy", NULL, "stopped: %s", error_text());
+    run_stop(run, REASON_POLICY, NULL, "stopped: %s", error_text());
 }
 
 /* A signal to the process that stands for this one: a client that stays attached, or its parent. */
@@ -99,7 +99,7 @@ static void pass_on_signal(struct run *run, const struct message *message)
     if (signal == SIGWINCH && run->process->process.terminal) {
         streams_resize(run);
     } else if (run->phase != PHASE_RUNNING && (signal == SIGINT || signal == SIGTERM)) {
-        run_stop(run, "killed", NULL, "%s", "");
+        run_stop(run, REASON_KILLED, NULL, "%s", "");
     } else {
         verdict_note_signal(run, signal);
         run_signal(run, signal, signal == SIGINT || signal == SIGQUIT || signal == SIGHUP);
@@ -144,7 +144,7 @@ static void on_client(void *owner, short events)
         if (run->phase == PHASE_CREATED)
             ending_unstarted(run, 128 + SIGKILL);
         else if (run->phase != PHASE_REPORTED)
-            run_stop(run, "killed", NULL, "%s", "");
+            run_stop(run, REASON_KILLED, NULL, "%s", "");
     } else if (message.type == CONTROL_START) {
         if (request_start(run) < 0)
             channel_send_failure(run->client.fd);
@@ -163,10 +163,10 @@ static void on_signal(void *owner, short events)
     if (signal == SIGWINCH)
         streams_resize(run);
     else if (signal == SIGTERM && run->phase != PHASE_CREATED)
-        run_stop(run, "killed", NULL, "stopped: its monitor was told to end");
+        run_stop(run, REASON_KILLED, NULL, "stopped: its monitor was told to end");
     else if (signal == SIGTERM)
         ending_unstarted(run, 128 + SIGTERM);
-    /* An exec that has ended may have moved counters that only the main supervisor logs. */
+    /* An exec that has ended may have moved counters that only the main monitor logs. */
     while (signal == SIGCHLD && waitpid(-1, NULL, WNOHANG) > 0)
         journal_soon(run);
 }
@@ -272,7 +272,7 @@ int run_start(struct run *run)
         if (run_is_main(run))
             streams_say(run, *notice);
     if (run->stop.reason)
-        run_stop(run, NULL, NULL, "%s", "");
+        run_stop(run, run->stop.reason, NULL, "%s", "");
     return 0;
 }
 

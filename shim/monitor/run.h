@@ -131,7 +131,7 @@ enum phase {
 
 struct run {
     struct sandbox *sandbox;
-    const struct hardened *plan;
+    const struct plan *plan;
     const struct policy *policy;
     const struct launch_process *process;
     struct cgroups cgroups; /* it and its descendants */
@@ -168,7 +168,7 @@ int run_make_ready(struct run *run);
 int run_start(struct run *run);
 void run_signal(struct run *run, int signal, bool to_group);
 /* Ends it and all its descendants. The first reason given stands. */
-void run_stop(struct run *run, const char *reason, const char *limit, const char *format, ...)
+void run_stop(struct run *run, enum exit_reason reason, const char *limit, const char *format, ...)
     PRINTF_LIKE(4);
 void run_stop_on_failure(struct run *run); /* for the recorded failure */
 /* Logs the recorded failure, which kept the process from starting, and leaves it in place. */
@@ -187,8 +187,8 @@ void ending_tick(void *owner, short events);
 void ending_unstarted(struct run *run, int exit_code);
 
 /* privileges.c. The filter is compiled early, and put in force as the first workload starts. */
-int privileges_prepare(const struct hardened *plan);
-int privileges_drop(const struct hardened *plan);
+int privileges_prepare(const struct plan *plan);
+int privileges_drop(const struct plan *plan);
 
 int find_program(struct run *run);
 int scratch_claim(const struct run *run);

@@ -203,7 +203,7 @@ static int claim_images_files(struct claim claim, bool unmapped)
 
 static int claim_place(const struct run *run, int layer, const char *path)
 {
-    const struct hardened *plan = run->plan;
+    const struct plan *plan = run->plan;
     struct stat folder, top;
     int root = run->sandbox->ready[READY_ROOT];
     AUTO_CLOSE int place =

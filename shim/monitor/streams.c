@@ -113,7 +113,7 @@ static int note_slow_reader(struct run *run)
     link->reader_is_slow = true;
     link->silence.due_ms = run->stop.reason ? clock_monotonic_ms() + SILENCE_MS : 0;
     if (run->verdict.kill_signals >> (SIGKILL - 1) & 1)
-        run_stop(run, "killed", NULL, "%s", "");
+        run_stop(run, REASON_KILLED, NULL, "%s", "");
     return 0;
 }
 
@@ -125,15 +125,15 @@ static int take_report(struct run *run, uint32_t type, const union stream_report
         tripwire_trip(run, &run->policy->rules.items[report->rule.index], report->rule.place);
         return 0;
     case REPORT_FULL:
-        run_stop(run, "output", "output",
+        run_stop(run, REASON_OUTPUT, limit_types[LIMIT_OUTPUT].name,
                  "stopped at the output limit of %s; the rest was not shown",
                  format_size(run->process->limits[LIMIT_OUTPUT]));
         return 0;
     case REPORT_LOST:
-        run_stop(run, "output", NULL, "output was lost: %s", strerror(report->error));
+        run_stop(run, REASON_OUTPUT, NULL, "output was lost: %s", strerror(report->error));
         return 0;
     case REPORT_REFUSAL:
-        run_stop(run, "policy", NULL, "%s", report->text);
+        run_stop(run, REASON_POLICY, NULL, "%s", report->text);
         return 0;
     case REPORT_WAITING:
         return note_slow_reader(run);

@@ -1,4 +1,4 @@
-/* The supervisor's side of the sweep of the shared folders. */
+/* The monitor's side of the sweep of the shared folders. */
 #include "base/fd.h"
 #include "monitor/run.h"
 

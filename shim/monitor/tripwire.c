@@ -29,7 +29,7 @@ void tripwire_trip(struct run *run, const struct rule *rule, enum rule_place pla
     *match = (struct rule_match){place, .matched = true};
     const char *objection = rule_objection(rule, place, run->phase != PHASE_CREATED);
     if (objection)
-        run_stop(run, "policy", NULL, "%s", objection);
+        run_stop(run, REASON_POLICY, NULL, "%s", objection);
     if (run->phase != PHASE_CREATED)
         tripwire_log(run);
 }

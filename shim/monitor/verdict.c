@@ -105,8 +105,8 @@ static void blame_kernel_limit(struct run *run, int code, int signal, bool memor
     if (memory_ran_out && code == KILLED)
         memory_stop(run);
     else if (signal == SIGXFSZ && limits[LIMIT_FILE_SIZE] != UNLIMITED)
-        run_stop(run, "disk", "file_size", "stopped at the file size limit of %s",
-                 format_size(limits[LIMIT_FILE_SIZE]));
+        run_stop(run, REASON_DISK, limit_types[LIMIT_FILE_SIZE].name,
+                 "stopped at the file size limit of %s", format_size(limits[LIMIT_FILE_SIZE]));
 }
 
 /* Shells and the JVM catch a signal and exit with the status that it would have given. */
@@ -167,12 +167,11 @@ void verdict_decide(struct run *run)
     if (run->plan->explains_failures || memory_ran_out)
         blame_kernel_limit(run, code, killed ? 0 : signal, memory_ran_out);
 
-    const char *reason = run->stop.reason ? run->stop.reason
-                         : killed         ? "killed"
-                         : signal         ? "signaled"
-                                          : "exited";
+    outcome->reason = run->stop.reason ? run->stop.reason
+                      : killed         ? REASON_KILLED
+                      : signal         ? REASON_SIGNALED
+                                       : REASON_EXITED;
     outcome->exit_code = code;
-    snprintf(outcome->reason, sizeof outcome->reason, "%s", reason);
     if (run->stop.reason && run->plan->explains_failures)
         snprintf(outcome->message, sizeof outcome->message, "%s", run->stop.message);
     else if (code && !killed && obstacles.count && run->plan->explains_failures)

@@ -20,7 +20,7 @@ static void fuzz_one(const char *data, size_t size)
 {
     struct json *document;
     struct spec spec;
-    struct hardened plan;
+    struct plan plan;
     const char *bundle = size % 2 ? FAKE_DOCKER_BUNDLE(FAKE_ID) : "/srv/bundle";
     if (json_parse(data, size, 0, &document) < 0 || spec_read(document, &spec) < 0 ||
         fake_harden(FAKE_ID, bundle, &spec, &policy, &plan) < 0)

@@ -6,7 +6,7 @@
 #include "workers/proxy/hello.h"
 #include "workers/proxy/http.h"
 
-static void read_request(struct request *request, const char *data, size_t size, size_t piece)
+static void read_request(struct http_request *request, const char *data, size_t size, size_t piece)
 {
     for (size_t at = 0; at < size && !request->complete;) {
         size_t offered = size - at < piece ? size - at : piece;
@@ -40,7 +40,7 @@ static void fuzz_one(const char *data, size_t size)
     size_t piece = (size_t)(unsigned char)*data++ + 1;
 
     AUTO_BUFFER struct buffer forwarded = {0};
-    struct request request;
+    struct http_request request;
     request_begin(&request, &forwarded);
     read_request(&request, data, size, piece);
     /* The host goes into the log and to the resolver. */

@@ -9,7 +9,7 @@
 
 struct outcome {
     int result;
-    struct request request;
+    struct http_request request;
     const char *forwarded, *rest;
 };
 
@@ -87,7 +87,7 @@ static void connect_forwards_nothing(void **state)
     (void)state;
     const char *text = "CONNECT A.example.:443 HTTP/1.1\r\nHost: b.example\r\n\r\n";
     assert_forwarded(text, "");
-    struct request request = read_whole(text).request;
+    struct http_request request = read_whole(text).request;
     assert_true(request.is_tunnel);
     assert_string_equal(request.destination.host, "a.example");
     assert_int_equal(request.destination.port, 443);
@@ -148,7 +148,7 @@ static void a_response_ends_where_it_says(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct response response;
         const char *text = arena_format("%sHTTP/1.1 200 OK\r\n\r\n", cases[i].text);
-        response_begin(&response, &(struct request){.is_head = cases[i].to_head});
+        response_begin(&response, &(struct http_request){.is_head = cases[i].to_head});
         assert_int_equal(response_read(&response, text, strlen(text)), strlen(cases[i].text));
         assert_true(response.complete);
         assert_int_equal(response.keep_alive, cases[i].keep_alive);
@@ -158,7 +158,7 @@ static void a_response_ends_where_it_says(void **state)
 static ssize_t close_after(const char *text)
 {
     struct response response;
-    response_begin(&response, &(struct request){0});
+    response_begin(&response, &(struct http_request){0});
     assert_int_equal(response_read(&response, text, strlen(text)), strlen(text));
     return response_read(&response, "", 0);
 }

@@ -29,7 +29,7 @@ static void pod(const char *state)
 static const char *outcome(const char *source)
 {
     struct spec spec = asked;
-    struct hardened plan;
+    struct plan plan;
     spec.mounts = (mount_list){0};
     /* The termination log, through which a Pod's config shows a kubelet root of its own. */
     EACH(mount, asked.mounts)

@@ -240,7 +240,7 @@ static inline const struct host *fake_host(void)
 
 /* Makes paths absolute as spec_load does, and hardens. */
 static inline int fake_harden(const char *id, const char *bundle, struct spec *spec,
-                              const struct policy *policy, struct hardened *out)
+                              const struct policy *policy, struct plan *out)
 {
     spec->root.path = path_from(bundle, spec->root.path);
     EACH(mount, spec->mounts)
@@ -248,5 +248,8 @@ static inline int fake_harden(const char *id, const char *bundle, struct spec *s
             mount->source = path_from(bundle, mount->source);
     struct request request = {
         .id = id, .bundle = bundle, .spec = spec, .policy = policy, .host = fake_host()};
-    return harden(&request, out);
+    const struct plan *plan;
+    bool passed = harden(&request, &plan);
+    *out = *plan;
+    return passed ? 0 : -1;
 }

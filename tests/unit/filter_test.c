@@ -19,7 +19,7 @@
 #include "lib/spec/readers.h"
 
 #define ALLOWED SECCOMP_RET_ALLOW
-#define LOGGED SECCOMP_RET_USER_NOTIF /* the supervisor records it, and answers */
+#define LOGGED SECCOMP_RET_USER_NOTIF /* the monitor records it, and answers */
 #define ERROR(number) (SECCOMP_RET_ERRNO | (number))
 #define HIGH_BITS 0xffffffff00000000
 

@@ -30,8 +30,7 @@ static inline uint64_t hard_rlimit(const struct process *process, int resource)
     return UNLIMITED;
 }
 
-static inline const char *process_fault(const struct hardened *plan,
-                                        const struct launch_process *run)
+static inline const char *process_fault(const struct plan *plan, const struct launch_process *run)
 {
     const struct process *process = &run->process;
     const struct capabilities *held = &process->capabilities;
@@ -135,7 +134,7 @@ static inline const char *mount_fault(const struct mount *mount)
     return mount->kind == MOUNT_BIND ? bind_fault(mount) : NULL;
 }
 
-static inline const char *isolation_fault(const struct hardened *plan)
+static inline const char *isolation_fault(const struct plan *plan)
 {
     const struct spec *spec = &plan->spec;
     bool in_pod = text_equal(plan->caller.pod_id, FAKE_POD);
@@ -167,7 +166,7 @@ static inline const char *isolation_fault(const struct hardened *plan)
 }
 
 /* For a policy that lists no mounts, hooks or sysctls of its own. */
-static inline const char *plan_fault(const struct hardened *plan)
+static inline const char *plan_fault(const struct plan *plan)
 {
     const char *fault = isolation_fault(plan);
     if (!fault)

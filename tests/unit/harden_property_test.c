@@ -146,7 +146,7 @@ static void assert_no_fault(const char *fault, const char *input)
 }
 
 /* Hands each generated config that hardening accepts to `check`, which returns a fault or NULL. */
-static void for_generated_configs(unsigned short seed, const char *(*check)(struct hardened *))
+static void for_generated_configs(unsigned short seed, const char *(*check)(struct plan *))
 {
     const struct policy *policies[] = {
         policy_with("{}"),
@@ -162,7 +162,7 @@ static void for_generated_configs(unsigned short seed, const char *(*check)(stru
         const char *config = generate("config");
         const char *bundle = below(2) ? FAKE_DOCKER_BUNDLE(FAKE_ID) : "/srv/bundle";
         struct spec spec;
-        struct hardened plan;
+        struct plan plan;
         if (spec_read(parsed(config), &spec) == 0 &&
             fake_harden(FAKE_ID, bundle, &spec, policies[round % COUNT_OF(policies)], &plan) == 0) {
             accepted++;
@@ -174,7 +174,7 @@ static void for_generated_configs(unsigned short seed, const char *(*check)(stru
     assert_in_range(accepted, ROUNDS / 3, ROUNDS * 9 / 10);
 }
 
-static const char *check_guarantees(struct hardened *plan)
+static const char *check_guarantees(struct plan *plan)
 {
     return plan_fault(plan);
 }
@@ -184,7 +184,7 @@ TEST(any_config_gets_the_guarantees_and_ceilings)
     for_generated_configs(1, check_guarantees);
 }
 
-static const char *check_exec(struct hardened *plan)
+static const char *check_exec(struct plan *plan)
 {
     const char *text = generate("process");
     struct process asked = {0};
@@ -202,7 +202,7 @@ TEST(any_exec_gets_them_too)
     for_generated_configs(2, check_exec);
 }
 
-static const char *check_updates(struct hardened *plan)
+static const char *check_updates(struct plan *plan)
 {
     for (int update = 0; update < 4; update++) {
         const char *text = generate("resources");
@@ -254,7 +254,7 @@ static void describe_process(const struct launch_process *run, strings *facts)
 }
 
 /* The sandbox that a plan makes, as a set of lines. */
-static strings describe(const struct hardened *plan)
+static strings describe(const struct plan *plan)
 {
     const struct spec *spec = &plan->spec;
     const struct resources *given = &spec->resources;
@@ -297,7 +297,7 @@ static const char *first_missing(strings facts, strings from, const char *label)
 }
 
 /* Views of the kernel, scratch places, pins and generated files are hardening's own. */
-static bool is_callers(const struct hardened *plan, const struct mount *mount)
+static bool is_callers(const struct plan *plan, const struct mount *mount)
 {
     const struct mount *last_view = plan->spec.mounts.items;
     while (!text_equal(last_view->destination, "/dev/mqueue"))
@@ -310,7 +310,7 @@ static bool is_callers(const struct hardened *plan, const struct mount *mount)
  * The outcome goes back in as a request, without the mounts that hardening added. A writable root
  * is the request for some of those, the scratch places on disk, so it is asked for again.
  */
-static const char *check_twice(struct hardened *once)
+static const char *check_twice(struct plan *once)
 {
     struct spec again = once->spec;
     again.process = once->main.process;
@@ -320,7 +320,7 @@ static const char *check_twice(struct hardened *once)
         if (is_callers(once, mount))
             *LIST_ADD(&again.mounts) = *mount;
 
-    struct hardened twice;
+    struct plan twice;
     if (fake_harden(FAKE_ID, once->request.bundle, &again, once->request.policy, &twice) < 0)
         return error_text();
     strings before = describe(once);

@@ -12,7 +12,7 @@
 /* A test loads a config, edits `asked` and `policy`, and hardens. */
 static struct spec asked;
 static const struct policy *policy;
-static struct hardened plan;
+static struct plan plan;
 
 static void load(const char *name)
 {
@@ -643,7 +643,7 @@ TEST(the_index_of_mounts_agrees_with_a_scan)
 {
     strings paths = STRINGS("/a/b", "/a", "/a-b", "/ab", "/a/b/c", "/a/b", "/\xc3\xa9", "/b/a",
                             "/a.b/c", "/a", "/", "/b", "/a/bc");
-    plan = (struct hardened){0};
+    plan = (struct plan){0};
     struct mount_index index = {.mounts = &plan.spec.mounts};
     EACH(added, paths) {
         EACH(path, paths) {

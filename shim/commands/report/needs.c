@@ -235,14 +235,17 @@ static void study_exit(struct study *study, const struct json *record, const uin
     const char *reason = json_get_text(record, "reason");
     const char *message = json_get_text(record, "message");
     bool forks = json_get_number(record, "refused_forks") && json_get_number(record, "exit_code");
-    enum limit reached = limit_named(name ? name : text_equal(reason, "oom") ? "memory" : reason);
+    enum limit reached = limit_named(name                                                ? name
+                                     : text_equal(reason, exit_reason_names[REASON_OOM]) ? "memory"
+                                                                                         : reason);
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         if (limit == reached || (forks && limit == LIMIT_PIDS))
             raise_limit(study, limit, limits[limit] ? limits[limit] : study->run.limits[limit]);
     if (name && reached == LIMIT_COUNT)
         add_finding(&study->run, NEED_NOTHING, name, message ? message : "it ended the run");
     study_failed_write(study, record);
-    study->run.failed |= json_get_number(record, "exit_code") && !text_equal(reason, "killed");
+    study->run.failed |= json_get_number(record, "exit_code") &&
+                         !text_equal(reason, exit_reason_names[REASON_KILLED]);
     /* The last line names only what the sandbox did, so one with no finding is a finding. */
     if (message && !study->run.findings.size)
         add_finding(&study->run, NEED_NOTHING, "the last line", message);

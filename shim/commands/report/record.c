@@ -58,7 +58,8 @@ bool record_is_failed_exit(const struct record *record)
 {
     const char *reason = record_text(record, "reason");
     /* A kill that no caller asked for comes with a message. */
-    bool asked_for = text_equal(reason, "killed") && !record_text(record, "message");
+    bool asked_for =
+        text_equal(reason, exit_reason_names[REASON_KILLED]) && !record_text(record, "message");
     return !asked_for && (json_get_number(record->tree, "exit_code") ||
-                          (reason && !text_equal(reason, "exited")));
+                          (reason && !text_equal(reason, exit_reason_names[REASON_EXITED])));
 }

@@ -89,7 +89,7 @@ static int await_outcome(struct capture *capture, struct outcome *out)
     loop_add(&loop, &capture->interrupts);
     if (interrupts < 0 || sandbox_wait(capture->sandbox.link, loop, false, out) < 0)
         return -1;
-    /* The supervisor tells the outcome only when it has written all. */
+    /* The monitor tells the outcome only when it has written all. */
     while (read_stream(&capture->out) || read_stream(&capture->err))
         continue;
     return 0;
@@ -139,8 +139,7 @@ void capture_job(const struct job *job, const struct runner *runner, struct resu
                               .err = {.pipe.fd = -1, .kept = &out->err, .most = job->keep}};
     if (run(job, runner, &capture, out) < 0)
         result_set_failure(out);
-    out->truncated =
-        capture.out.cut || capture.err.cut || text_equal(out->outcome.reason, "output");
+    out->truncated = capture.out.cut || capture.err.cut || out->outcome.reason == REASON_OUTPUT;
     workspace_close(&capture.workspace);
     close_fd(&capture.out.pipe.fd);
     close_fd(&capture.err.pipe.fd);

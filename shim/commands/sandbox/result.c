@@ -8,7 +8,7 @@
 void result_set_failure(struct result *result)
 {
     result->outcome.exit_code = error_exit_code(125);
-    snprintf(result->outcome.reason, sizeof result->outcome.reason, "error");
+    result->failed_to_run = true;
     if (result->err.size && result->err.data[result->err.size - 1] != '\n')
         buffer_add_text(&result->err, "\n");
     buffer_add_text(&result->err, "agentsbx: ");
@@ -114,7 +114,8 @@ void result_write(struct json_writer *json, const struct result *result,
     else
         json_put_null(json, "id");
     json_put_signed(json, "exit_code", result->outcome.exit_code);
-    json_put_text(json, "reason", result->outcome.reason);
+    json_put_text(json, "reason",
+                  result->failed_to_run ? "error" : exit_reason_names[result->outcome.reason]);
     json_put_bytes(json, "stdout", result->out.data, result->out.size);
     json_put_bytes(json, "stderr", result->err.data, result->err.size);
     json_put_bool(json, "truncated", result->truncated || result->produce.truncated);

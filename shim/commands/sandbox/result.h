@@ -7,7 +7,7 @@ struct result {
     const char *id; /* NULL if it never came as far as a sandbox */
     struct outcome outcome;
     struct buffer out, err;
-    bool truncated;
+    bool truncated, failed_to_run;
     struct produce produce;
 };
 

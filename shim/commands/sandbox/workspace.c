@@ -48,12 +48,12 @@ static void await_file_clock(struct timespec since)
     }
 }
 
-static int give(const struct hardened *plan, int fd)
+static int give(const struct plan *plan, int fd)
 {
     return fchownat(fd, "", plan->main.host_uid, plan->main.host_gid, AT_EMPTY_PATH);
 }
 
-static int make_parents(const struct hardened *plan, int top, const char *path)
+static int make_parents(const struct plan *plan, int top, const char *path)
 {
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         AUTO_CLOSE int folder =
@@ -64,7 +64,7 @@ static int make_parents(const struct hardened *plan, int top, const char *path)
     return 0;
 }
 
-static int place_file(const struct workspace *workspace, const struct hardened *plan, int top,
+static int place_file(const struct workspace *workspace, const struct plan *plan, int top,
                       const struct job_file *file)
 {
     if (make_parents(plan, top, file->path) < 0)
@@ -77,7 +77,7 @@ static int place_file(const struct workspace *workspace, const struct hardened *
     return futimens(fd, (const struct timespec[]){workspace->since, workspace->since});
 }
 
-static int furnish(const void *owner, const struct hardened *plan, int root)
+static int furnish(const void *owner, const struct plan *plan, int root)
 {
     const struct workspace *workspace = owner;
     AUTO_CLOSE int top = open_in_root(root, WORKSPACE, O_PATH | O_DIRECTORY);
@@ -113,7 +113,7 @@ static enum walk_next note_folder(void *folders, const struct walk_entry *entry)
     return entry->path_size < PATH_MAX ? WALK_ENTER : WALK_SKIP;
 }
 
-int workspace_open(struct workspace *workspace, const struct hardened *plan, int root)
+int workspace_open(struct workspace *workspace, const struct plan *plan, int root)
 {
     const struct launch_process *process = workspace->process = &plan->main;
     workspace->passed_over = STRINGS(process->process.cwd);

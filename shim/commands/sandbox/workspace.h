@@ -36,7 +36,7 @@ void workspace_begin(const struct job *job, struct workspace *out);
 /* It writes the job's files, and hands back the sandbox's root. */
 struct furnisher workspace_furnisher(const struct workspace *workspace);
 /* Before the workload runs: takes hold of the writable folders, and notes what is in them. */
-int workspace_open(struct workspace *workspace, const struct hardened *plan, int root);
+int workspace_open(struct workspace *workspace, const struct plan *plan, int root);
 /* Regular files only, with the workload's rights. No link is followed. */
 void workspace_collect(struct workspace *workspace, struct produce *out);
 void workspace_close(struct workspace *workspace);

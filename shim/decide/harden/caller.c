@@ -84,7 +84,7 @@ static void read_pod(pairs annotations, struct caller *caller)
     }
 }
 
-int identify_caller(struct hardened *plan)
+int identify_caller(struct plan *plan)
 {
     const struct request *request = &plan->request;
     const struct spec *spec = request->spec;

@@ -13,7 +13,7 @@ static bool is_module(strings args)
     return args.count && text_ends_with(args.items[0], ".wasm");
 }
 
-static void add_host_view(struct hardened *plan, const char *path)
+static void add_host_view(struct plan *plan, const char *path)
 {
     struct file_facts source;
     if (plan->request.host->look(path, &source) < 0)
@@ -28,7 +28,7 @@ static void add_host_view(struct hardened *plan, const char *path)
 }
 
 /* The engine runs inside, where an image with one module has neither it nor its libraries. */
-static int add_wasm_engine(struct hardened *plan)
+static int add_wasm_engine(struct plan *plan)
 {
     static const char *const libraries[] = {"/usr/lib", "/usr/lib64", "/lib", "/lib64"};
     const char *engine = plan->request.policy->wasm_engine.items[0];
@@ -47,7 +47,7 @@ static int add_wasm_engine(struct hardened *plan)
     return 0;
 }
 
-static int refuse_supplied_programs(const struct hardened *plan)
+static int refuse_supplied_programs(const struct plan *plan)
 {
     EACH(mount, plan->spec.mounts) {
         bool callers = mount->kind == MOUNT_BIND && !mount->host_view;
@@ -61,7 +61,7 @@ static int refuse_supplied_programs(const struct hardened *plan)
     return 0;
 }
 
-int add_code_mounts(struct hardened *plan)
+int add_code_mounts(struct plan *plan)
 {
     const struct policy *policy = plan->request.policy;
     if (policy->signing_keys.count && refuse_supplied_programs(plan) < 0)
@@ -73,7 +73,7 @@ int add_code_mounts(struct hardened *plan)
                                                                          : 0;
 }
 
-bool needs_signature(const struct hardened *plan, const struct launch_process *run)
+bool needs_signature(const struct plan *plan, const struct launch_process *run)
 {
     bool only_pauses = plan->caller.pod_holder && run->asked_args.count == 1 &&
                        text_equal(run->asked_args.items[0], "/pause");
@@ -121,7 +121,7 @@ int require_signed_code(struct launch_process *run)
     return 0;
 }
 
-int run_module_on_engine(const struct hardened *plan, struct launch_process *run)
+int run_module_on_engine(const struct plan *plan, struct launch_process *run)
 {
     struct process *process = &run->process;
     strings template = plan->request.policy->wasm_engine;

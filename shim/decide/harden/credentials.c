@@ -86,7 +86,7 @@ strings key_folders_at_top(const struct host *host, const char *folder)
     return found;
 }
 
-static void add_hidden(const struct hardened *plan, const char *share, const char *path,
+static void add_hidden(const struct plan *plan, const char *share, const char *path,
                        strings *hidden)
 {
     while (strlen(path) > LONGEST_HIDDEN)
@@ -97,7 +97,7 @@ static void add_hidden(const struct hardened *plan, const char *share, const cha
     strings_add(hidden, path);
 }
 
-strings choose_hidden(const struct hardened *plan, const char *share,
+strings choose_hidden(const struct plan *plan, const char *share,
                       const struct folder_facts *contents)
 {
     const struct host *host = plan->request.host;
@@ -121,7 +121,7 @@ strings choose_hidden(const struct hardened *plan, const char *share,
 }
 
 /* A mount point cannot be renamed, so no sandbox can move a key folder while another one starts. */
-static void pin_parents(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+static void pin_parents(struct plan *plan, struct mount_index *kept, const struct mount *share,
                         const char *path)
 {
     for (const char *end = path; (end = strchr(end + 1, '/'));) {
@@ -133,7 +133,7 @@ static void pin_parents(struct hardened *plan, struct mount_index *kept, const s
 }
 
 /* A cover cannot be entered. If it only looked empty, git would take the files for deleted. */
-void hide_key_folders(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+void hide_key_folders(struct plan *plan, struct mount_index *kept, const struct mount *share,
                       strings hidden)
 {
     const char *first = NULL;
@@ -193,7 +193,7 @@ static bool is_filled_by_kubelet(const char *path)
     return strstr(path, "/kubernetes.io~projected") || strstr(path, "/kubernetes.io~secret");
 }
 
-bool holds_identity_token(const struct hardened *plan, const struct mount *mount)
+bool holds_identity_token(const struct plan *plan, const struct mount *mount)
 {
     const struct host *host = plan->request.host;
     struct file_facts file;

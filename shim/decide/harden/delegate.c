@@ -21,7 +21,7 @@ static bool is_supplied(const struct delegate *delegate, enum protection protect
            strings_contain(delegate->supplies, protection_names[protection]);
 }
 
-int check_delegate(struct hardened *plan)
+int check_delegate(struct plan *plan)
 {
     const struct policy *policy = plan->request.policy;
     const struct delegate *delegate = &policy->delegate;

@@ -70,7 +70,7 @@ static const char *before(const char *path, const char *marker)
     return found && found != path ? arena_copy(path, (size_t)(found - path)) : NULL;
 }
 
-static void add_place(const struct hardened *plan, strings *places, const char *path)
+static void add_place(const struct plan *plan, strings *places, const char *path)
 {
     if (path && plan->request.host->entry_type(path))
         add_with_origin(plan->request.host, places, path);
@@ -90,7 +90,7 @@ static const char *configured_docker_root(const struct host *host)
 
 /* The kubelet's --root-dir shows only in the Pod's mounts. No sandbox runs as root, so none can
  * imitate a folder in which root listens on the kubelet's socket. */
-static void find_kubelet(const struct hardened *plan, struct engine_places *places)
+static void find_kubelet(const struct plan *plan, struct engine_places *places)
 {
     const char *marker = arena_format("/pods/%s/", plan->caller.pod_uid);
     strings tried = strings_from(kubelet_roots);
@@ -109,7 +109,7 @@ static void find_kubelet(const struct hardened *plan, struct engine_places *plac
 }
 
 /* containerd keeps bundles in its state folder and writable layers in its root folder. */
-static void find_containerd(const struct hardened *plan, struct engine_places *places)
+static void find_containerd(const struct plan *plan, struct engine_places *places)
 {
     const struct host *host = plan->request.host;
     struct file_facts root;
@@ -124,7 +124,7 @@ static void find_containerd(const struct hardened *plan, struct engine_places *p
 
 /* Podman and CRI-O give each container STORE/DRIVER-containers/ID/userdata in two stores, one on
  * disk and one in /run. The bundle is one of those two folders. */
-static void find_stores(const struct hardened *plan, struct engine_places *places)
+static void find_stores(const struct plan *plan, struct engine_places *places)
 {
     const char *bundle = plan->request.bundle;
     const char *containers = path_parent(path_parent(bundle));
@@ -151,7 +151,7 @@ static void find_stores(const struct hardened *plan, struct engine_places *place
     strings_extend(&places->data, found);
 }
 
-static const struct engine_places *engine_places(struct hardened *plan)
+static const struct engine_places *engine_places(struct plan *plan)
 {
     const struct caller *caller = &plan->caller;
     struct engine_places *places = &plan->engine_places;
@@ -189,7 +189,7 @@ static const struct engine_places *engine_places(struct hardened *plan)
 
 /* k3s and MicroK8s keep the folders of persistent volume claims in their own data. Each is named
  * after its namespace, and a Pod can ask for any claim of its namespace. */
-static bool is_claim_of_namespace(const struct hardened *plan, const char *path)
+static bool is_claim_of_namespace(const struct plan *plan, const char *path)
 {
     const char *namespace = plan->caller.namespace;
     const char *k3s = text_after(path, "/var/lib/rancher/k3s/storage/pvc-");
@@ -199,7 +199,7 @@ static bool is_claim_of_namespace(const struct hardened *plan, const char *path)
     return namespace && microk8s && text_after(microk8s, arena_format("%s-", namespace));
 }
 
-strings engine_data_apart_from(struct hardened *plan, const char *path)
+strings engine_data_apart_from(struct plan *plan, const char *path)
 {
     return is_claim_of_namespace(plan, path) ? (strings){0} : engine_places(plan)->data;
 }
@@ -214,21 +214,21 @@ static bool is_own_file(const struct engine_places *places, const char *path)
     return false;
 }
 
-static const char *in_pod(struct hardened *plan, const char *path, const char *folder)
+static const char *in_pod(struct plan *plan, const char *path, const char *folder)
 {
     const char *uid = plan->caller.pod_uid;
     return uid ? inside(path, engine_places(plan)->kubelet, arena_format("pods/%s/%s", uid, folder))
                : NULL;
 }
 
-bool is_sub_path(struct hardened *plan, const char *path)
+bool is_sub_path(struct plan *plan, const char *path)
 {
     const char *docker = inside(path, engine_places(plan)->volume_roots, "tmp");
     return in_pod(plan, path, "volume-subpaths") ||
            (depth_of(docker) == 1 && text_after(docker, "safe-mount"));
 }
 
-enum source_kind engine_kind_of(struct hardened *plan, const char *path)
+enum source_kind engine_kind_of(struct plan *plan, const char *path)
 {
     const struct engine_places *places = engine_places(plan);
     const char *pod = plan->caller.pod_id;
@@ -252,7 +252,7 @@ enum source_kind engine_kind_of(struct hardened *plan, const char *path)
 
 /* The kubelet stages every Pod's disks in one folder, which a hostPath with a subPath can name too.
  * A subPath of the Pod's own disk has the whole disk mounted among its volumes. */
-bool is_own_staged_disk(struct hardened *plan, const struct file_facts *file, const char *origin)
+bool is_own_staged_disk(struct plan *plan, const struct file_facts *file, const char *origin)
 {
     const char *sub_path = in_pod(plan, file->path, "volume-subpaths");
     bool staged = inside(origin, engine_places(plan)->kubelet, "plugins/kubernetes.io");

@@ -34,15 +34,35 @@ bool policy_forbids_root(const struct policy *policy)
     return policy->harden;
 }
 
-int harden(const struct request *request, struct hardened *out)
+struct hardened {
+    struct plan plan;
+};
+
+const struct plan *hardened_plan(const struct hardened *hardened)
 {
-    *out = (struct hardened){.request = *request, .spec = *request->spec};
+    return &hardened->plan;
+}
+
+int harden_share_host_uids(struct hardened *hardened, const char *why)
+{
+    struct plan *plan = &hardened->plan;
+    CHANGE(plan, "process.user", "a host uid of its own", "the same uid on the host", why);
+    plan->spec.own_uids.map = (id_mappings){0};
+    return find_host_ids(plan, &plan->main);
+}
+
+struct hardened *harden(const struct request *request, const struct plan **plan)
+{
+    struct hardened *hardened = NEW(struct hardened);
+    struct plan *out = &hardened->plan;
+    *plan = out;
+    *out = (struct plan){.request = *request, .spec = *request->spec};
     out->never_root = policy_forbids_root(request->policy);
     out->keeps_ceilings = out->explains_failures = out->logs_programs = request->policy->harden;
     out->main.process = request->spec->process;
     out->main.asked_args = request->spec->process.args;
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         if ((request->policy->harden || steps[i].when_unconfined) && steps[i].run(out) < 0)
-            return -1;
-    return 0;
+            return NULL;
+    return hardened;
 }

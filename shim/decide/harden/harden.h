@@ -70,8 +70,8 @@ struct launch_process {
     struct verdict verdict;
 };
 
-/* Only harden() fills one in, and everything that starts a process asks for one. */
-struct hardened {
+/* What harden() has decided. Outside this folder it is only ever read. */
+struct plan {
     struct request request;
     struct caller caller;
     struct spec spec; /* its process is superseded by `main` */
@@ -121,14 +121,18 @@ struct hardened {
     strings notices; /* lines for the workload's stderr at its start */
 };
 
-/* On failure out->caller and out->main.verdict still serve for the record of the refusal. */
-int harden(const struct request *request, struct hardened *out);
+/* Proof that a plan has passed every step. Only harden() makes one, and launch() asks for one. */
+struct hardened;
+
+/* NULL for a refusal. *plan is set either way: its caller and verdict serve for the record. */
+struct hardened *harden(const struct request *request, const struct plan **plan);
+const struct plan *hardened_plan(const struct hardened *hardened);
 /* For a launch that finds that the kernel cannot id-map the sandbox's files. */
-int harden_share_host_uids(struct hardened *plan, const char *why);
-int harden_exec(const struct hardened *sandbox, const struct process *asked, size_t preserved_fds,
+int harden_share_host_uids(struct hardened *hardened, const char *why);
+int harden_exec(const struct plan *sandbox, const struct process *asked, size_t preserved_fds,
                 unsigned number, struct launch_process *out);
 /* `limits` holds the sandbox's present ones and is brought up to date. */
-int harden_update(const struct hardened *sandbox, struct resources *resources,
+int harden_update(const struct plan *sandbox, struct resources *resources,
                   uint64_t limits[LIMIT_COUNT], struct verdict *verdict);
 /* The settings that put back those of `limits` which an update would change. */
 struct resources harden_undo_update(const struct resources *update,

@@ -33,7 +33,7 @@ bool choose_user(const struct policy *policy, struct user *user, struct verdict 
     return !asked.uid;
 }
 
-int harden_user(struct hardened *plan)
+int harden_user(struct plan *plan)
 {
     const struct policy *policy = plan->request.policy;
     if (policy->harden) {
@@ -77,12 +77,12 @@ static const char *find_id(const char *table, uint32_t id)
     return find_line(table, ID_FIELD, arena_format("%u", id));
 }
 
-static const char *image_text(const struct hardened *plan, const char *path)
+static const char *image_text(const struct plan *plan, const char *path)
 {
     return plan->request.host->read_in_image(plan->spec.root.path, path);
 }
 
-const char *image_home(const struct hardened *plan, uint32_t uid)
+const char *image_home(const struct plan *plan, uint32_t uid)
 {
     const char *line = find_id(image_text(plan, "/etc/passwd"), uid);
     return line ? copy_field(line, HOME_FIELD) : NULL;
@@ -94,7 +94,7 @@ static const char *unused_name(const char *table, uint32_t id)
 }
 
 /* A caller's own mount there stands. */
-static void add_text(struct hardened *plan, const char *name, const char *text, const char *why)
+static void add_text(struct plan *plan, const char *name, const char *text, const char *why)
 {
     const char *path = path_from(real_destination(plan, "/etc"), name);
     if (mount_covering(plan, path))
@@ -114,7 +114,7 @@ static const char *with_entry(const char *table, const char *old, const char *en
                         entry);
 }
 
-static void add_passwd(struct hardened *plan)
+static void add_passwd(struct plan *plan)
 {
     const struct user *user = &plan->main.process.user;
     const char *table = image_text(plan, "/etc/passwd");
@@ -130,7 +130,7 @@ static void add_passwd(struct hardened *plan)
              "programs look up their user and home");
 }
 
-static void add_group(struct hardened *plan)
+static void add_group(struct plan *plan)
 {
     uint32_t gid = plan->main.process.user.gid;
     const char *table = image_text(plan, "/etc/group");
@@ -142,7 +142,7 @@ static void add_group(struct hardened *plan)
                  "programs look up their group");
 }
 
-const char *own_hostname(const struct hardened *plan)
+const char *own_hostname(const struct plan *plan)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
     /* A Pod's is set by its pause container, and told to the others in this variable. */
@@ -153,7 +153,7 @@ const char *own_hostname(const struct hardened *plan)
 
 /* A caller can mount any file on /etc/hosts, such as root's known_hosts, and lines of it are shown.
  */
-static const char *engines_hosts(const struct hardened *plan)
+static const char *engines_hosts(const struct plan *plan)
 {
     const struct host *host = plan->request.host;
     const char *path = plan->egress.from_host ? NULL : plan->egress.hosts;
@@ -164,7 +164,7 @@ static const char *engines_hosts(const struct hardened *plan)
 }
 
 /* Of the engine's file only the loopback lines can be true in a sealed namespace. */
-static const char *hosts_text(const struct hardened *plan)
+static const char *hosts_text(const struct plan *plan)
 {
     const char *hostname = own_hostname(plan);
     strings lines = STRINGS("127.0.0.1\tlocalhost", "::1\tlocalhost ip6-localhost ip6-loopback");
@@ -179,7 +179,7 @@ static const char *hosts_text(const struct hardened *plan)
     return arena_format("%s\n", strings_join(lines, "\n"));
 }
 
-int add_identity_files(struct hardened *plan)
+int add_identity_files(struct plan *plan)
 {
     add_passwd(plan);
     add_group(plan);

@@ -9,7 +9,7 @@ static const struct json *parse_or_null(const char *text)
     return text && json_parse(text, strlen(text), 0, &document) == 0 ? document : NULL;
 }
 
-static const struct json *docker_file(const struct hardened *plan, const char *name)
+static const struct json *docker_file(const struct plan *plan, const char *name)
 {
     const struct request *request = &plan->request;
     return parse_or_null(request->host->read(
@@ -20,7 +20,7 @@ static const struct json *docker_file(const struct hardened *plan, const char *n
  * Docker tells a runtime nothing of ports, but saves -p and -P beside the container's files when it
  * makes the container. The result's entries are as in "8080/tcp".
  */
-static strings docker_ports(const struct hardened *plan)
+static strings docker_ports(const struct plan *plan)
 {
     strings ports = {0};
     const struct json *asked = plan->caller.data_root ? docker_file(plan, "hostconfig.json") : NULL;
@@ -40,7 +40,7 @@ static strings docker_ports(const struct hardened *plan)
 }
 
 /* The kubelet notes a container's `ports` in an annotation, which an engine may pass on. */
-static strings declared_ports(const struct hardened *plan)
+static strings declared_ports(const struct plan *plan)
 {
     strings ports = {0};
     const char *declared = pairs_get(plan->spec.annotations, "io.kubernetes.container.ports");
@@ -53,7 +53,7 @@ static strings declared_ports(const struct hardened *plan)
     return ports;
 }
 
-static void judge_port(struct hardened *plan, const char *text)
+static void judge_port(struct plan *plan, const char *text)
 {
     static const char *const protocols[] = {"tcp", "udp", "sctp"};
     const struct port_set *allowed = &plan->request.policy->network.inbound;
@@ -77,7 +77,7 @@ static void judge_port(struct hardened *plan, const char *text)
         *LIST_ADD(&inbound->followed.ranges) = (struct port_range){port, port};
 }
 
-void plan_inbound(struct hardened *plan)
+void plan_inbound(struct plan *plan)
 {
     const struct port_set *allowed = &plan->request.policy->network.inbound;
     const struct namespace *network = &plan->spec.namespaces[NS_NETWORK];

@@ -22,6 +22,6 @@ static inline bool inbound_is_wanted(const struct inbound_plan *plan)
     return plan->standing.count || plan->followed.ranges.count || plan->followed.published;
 }
 
-struct hardened;
+struct plan;
 /* Call it before the network namespace is sealed, as it goes by the one that was asked for. */
-void plan_inbound(struct hardened *plan);
+void plan_inbound(struct plan *plan);

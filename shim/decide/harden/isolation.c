@@ -9,7 +9,7 @@ static const char *describe(struct namespace namespace)
     return !namespace.wanted ? "the host's" : namespace.path ? namespace.path : "private";
 }
 
-static void give_namespace(struct hardened *plan, enum namespace_kind kind, const char *pod_path)
+static void give_namespace(struct plan *plan, enum namespace_kind kind, const char *pod_path)
 {
     struct namespace *namespace = &plan->spec.namespaces[kind];
     bool shares_with_pod = namespace->path && pod_path;
@@ -19,7 +19,7 @@ static void give_namespace(struct hardened *plan, enum namespace_kind kind, cons
     *namespace = (struct namespace){true, shares_with_pod ? pod_path : NULL};
 }
 
-static void seal_network(struct hardened *plan, const char *pod_path)
+static void seal_network(struct plan *plan, const char *pod_path)
 {
     struct namespace *network = &plan->spec.namespaces[NS_NETWORK];
     plan->hardens_network = true;
@@ -46,7 +46,7 @@ static void seal_network(struct hardened *plan, const char *pod_path)
     plan->pod_network = pod_path;
 }
 
-int harden_namespaces(struct hardened *plan)
+int harden_namespaces(struct plan *plan)
 {
     const struct request *request = &plan->request;
     struct spec *spec = &plan->spec;
@@ -103,7 +103,7 @@ static bool is_networking_hook(const struct host *host, enum hook_stage stage,
 }
 
 /* Version 1.0 of the specification runs prestart hooks at `start`; 1.1 and engines, at `create`. */
-static int keep_hooks(struct hardened *plan)
+static int keep_hooks(struct plan *plan)
 {
     if (text_after(plan->spec.version, "1.0.") && plan->caller.engine == ENGINE_OCI) {
         plan->start_hooks = plan->spec.hooks[HOOK_PRESTART];
@@ -112,7 +112,7 @@ static int keep_hooks(struct hardened *plan)
     return 0;
 }
 
-int harden_hooks(struct hardened *plan)
+int harden_hooks(struct plan *plan)
 {
     if (!plan->request.policy->harden)
         return keep_hooks(plan);
@@ -149,7 +149,7 @@ static bool sysctl_is_listed(strings allowed, const char *name)
     return false;
 }
 
-int harden_sysctls(struct hardened *plan)
+int harden_sysctls(struct plan *plan)
 {
     pairs kept = {0};
     EACH(sysctl, plan->spec.sysctls) {

@@ -37,7 +37,7 @@ static void add_view(mount_list *mounts, const char *type, const char *destinati
                                        .options = strings_split(options, ",")};
 }
 
-static void require_paths(struct hardened *plan, const char *field, strings *list, strings asked,
+static void require_paths(struct plan *plan, const char *field, strings *list, strings asked,
                           const char *const *required)
 {
     strings added = {0};
@@ -51,7 +51,7 @@ static void require_paths(struct hardened *plan, const char *field, strings *lis
                "they reveal or steer the host");
 }
 
-int harden_kernel_views(struct hardened *plan)
+int harden_kernel_views(struct plan *plan)
 {
     struct spec *spec = &plan->spec;
     mount_list mounts = {0};
@@ -107,7 +107,7 @@ static void allow_device(device_rules *rules, const char *type, int64_t major, i
     *LIST_ADD(rules) = (struct device_rule){true, type, {true, major}, {true, minor}, access};
 }
 
-int harden_devices(struct hardened *plan)
+int harden_devices(struct plan *plan)
 {
     enum {
         ANY = -1,

@@ -136,7 +136,7 @@ static bool is_per_process(enum limit limit)
     return limit_types[limit].enforcer == BY_MONITOR || limit_types[limit].enforcer == BY_RLIMIT;
 }
 
-static int choose_for_sandbox(struct hardened *plan, enum limit limit)
+static int choose_for_sandbox(struct plan *plan, enum limit limit)
 {
     const struct policy *policy = plan->request.policy;
     const struct bounds *bounds = &policy->limits[limit];
@@ -155,7 +155,7 @@ static int choose_for_sandbox(struct hardened *plan, enum limit limit)
     return 0;
 }
 
-int harden_resources(struct hardened *plan)
+int harden_resources(struct plan *plan)
 {
     struct resources *resources = &plan->spec.resources;
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
@@ -175,7 +175,7 @@ int harden_resources(struct hardened *plan)
     return 0;
 }
 
-int harden_update(const struct hardened *sandbox, struct resources *resources,
+int harden_update(const struct plan *sandbox, struct resources *resources,
                   uint64_t limits[LIMIT_COUNT], struct verdict *verdict)
 {
     const struct policy *policy = sandbox->request.policy;
@@ -253,7 +253,7 @@ static void set_rlimits(const struct host *host, struct launch_process *run)
  * command line, where the caller's own come later and win. An engine's --memory works as under
  * runc.
  */
-static void size_java_heap(const struct hardened *plan, struct launch_process *run)
+static void size_java_heap(const struct plan *plan, struct launch_process *run)
 {
     strings asked = run->process.args;
     if (!asked.count || plan->main.limits[LIMIT_MEMORY] == UNLIMITED ||
@@ -267,13 +267,13 @@ static void size_java_heap(const struct hardened *plan, struct launch_process *r
 }
 
 /* For a process whose caller chose no timeout. */
-static uint64_t longest_life(const struct hardened *plan, bool is_exec)
+static uint64_t longest_life(const struct plan *plan, bool is_exec)
 {
     const struct bounds *bounds = &plan->request.policy->limits[LIMIT_TIMEOUT];
     return is_exec ? plan->main.longest_ms : bounds->idle ? bounds->max : 0;
 }
 
-int limit_process(const struct hardened *plan, pairs annotations, bool is_exec,
+int limit_process(const struct plan *plan, pairs annotations, bool is_exec,
                   struct launch_process *run)
 {
     const struct policy *policy = plan->request.policy;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-struct range {
+struct mount_range {
     size_t from, to;
 };
 
@@ -14,7 +14,7 @@ static const char *destination_at(const struct mount_index *index, size_t rank)
 static void insert(struct mount_index *index, size_t position)
 {
     const char *destination = index->mounts->items[position].destination;
-    struct range range = {0, index->sorted.count};
+    struct mount_range range = {0, index->sorted.count};
     while (range.from < range.to) {
         size_t middle = (range.from + range.to) / 2;
         int order = strcmp(destination_at(index, middle), destination);
@@ -22,8 +22,8 @@ static void insert(struct mount_index *index, size_t position)
             index->sorted.items[middle] = position;
             return;
         }
-        range =
-            order < 0 ? (struct range){middle + 1, range.to} : (struct range){range.from, middle};
+        range = order < 0 ? (struct mount_range){middle + 1, range.to}
+                          : (struct mount_range){range.from, middle};
     }
     *LIST_ADD(&index->sorted) = position;
     size_t *slot = index->sorted.items + range.from;
@@ -37,7 +37,7 @@ static int byte_at(const struct mount_index *index, size_t rank, size_t offset)
 }
 
 /* The first of the range with at least `byte` at `offset`. All of them agree before that offset. */
-static size_t first_with(const struct mount_index *index, struct range range, size_t offset,
+static size_t first_with(const struct mount_index *index, struct mount_range range, size_t offset,
                          int byte)
 {
     while (range.from < range.to) {
@@ -57,7 +57,7 @@ const struct mount *mount_index_covering(struct mount_index *index, const char *
 
     const struct mount *last = NULL;
     /* The destinations that begin as the path does, up to `offset`. The shortest is the first. */
-    struct range range = {0, index->sorted.count};
+    struct mount_range range = {0, index->sorted.count};
     for (size_t offset = 0; range.from < range.to; offset++) {
         int byte = (unsigned char)path[offset];
         int lowest = byte_at(index, range.from, offset);
@@ -67,8 +67,8 @@ const struct mount *mount_index_covering(struct mount_index *index, const char *
         if (!byte)
             break;
         if (lowest != byte || byte_at(index, range.to - 1, offset) != byte)
-            range = (struct range){first_with(index, range, offset, byte),
-                                   first_with(index, range, offset, byte + 1)};
+            range = (struct mount_range){first_with(index, range, offset, byte),
+                                         first_with(index, range, offset, byte + 1)};
     }
     return last;
 }

@@ -17,7 +17,7 @@ bool mount_is_readonly(const struct mount *mount)
     return (mount->flags.set | mount->tree_flags.set) & MOUNT_ATTR_RDONLY;
 }
 
-struct mount *mount_covering(const struct hardened *plan, const char *path)
+struct mount *mount_covering(const struct plan *plan, const char *path)
 {
     struct mount *last = NULL;
     EACH(mount, plan->spec.mounts)
@@ -40,7 +40,7 @@ static const char *field_for(const struct mount *mount)
     return arena_format("mounts[%s]", mount->destination);
 }
 
-int harden_root(struct hardened *plan)
+int harden_root(struct plan *plan)
 {
     struct spec *spec = &plan->spec;
     if (spec->root.path) {
@@ -63,7 +63,7 @@ int harden_root(struct hardened *plan)
     return 0;
 }
 
-static void restrict_flags(struct hardened *plan, struct mount *mount)
+static void restrict_flags(struct plan *plan, struct mount *mount)
 {
     uint64_t forced = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
     bool private = !(mount->propagation & ~(uint64_t)(MS_PRIVATE | MS_REC));
@@ -79,7 +79,7 @@ static void restrict_flags(struct hardened *plan, struct mount *mount)
     mount->propagation = 0; /* it is private already, like all that the root holds */
 }
 
-static int keep_tmpfs(struct hardened *plan, struct mount mount)
+static int keep_tmpfs(struct plan *plan, struct mount mount)
 {
     strings options = {0};
     strings dropped = {0};
@@ -107,7 +107,7 @@ static int keep_tmpfs(struct hardened *plan, struct mount mount)
     return 0;
 }
 
-static void guard_share(struct hardened *plan, struct mount_index *kept, const struct mount *mount,
+static void guard_share(struct plan *plan, struct mount_index *kept, const struct mount *mount,
                         const struct source *source)
 {
     EACH(socket, source->sockets) {
@@ -130,7 +130,7 @@ static void guard_share(struct hardened *plan, struct mount_index *kept, const s
     pin_privileged(plan, kept, mount, source->privileged);
 }
 
-static const char *source_named(const struct hardened *plan, const struct mount *mount,
+static const char *source_named(const struct plan *plan, const struct mount *mount,
                                 const char *ending)
 {
     struct file_facts file;
@@ -139,7 +139,7 @@ static const char *source_named(const struct hardened *plan, const struct mount 
 }
 
 /* identity.c writes these afresh. The proxy has use for the engine's own. */
-static bool is_replaced(struct hardened *plan, const struct mount *mount)
+static bool is_replaced(struct plan *plan, const struct mount *mount)
 {
     if (text_equal(mount->destination, "/etc/resolv.conf"))
         plan->egress.resolv_conf =
@@ -151,12 +151,12 @@ static bool is_replaced(struct hardened *plan, const struct mount *mount)
     return true;
 }
 
-static bool is_pods_memory(const struct hardened *plan, const struct mount *mount)
+static bool is_pods_memory(const struct plan *plan, const struct mount *mount)
 {
     return plan->caller.pod_id && !path_within(mount->source, "/dev");
 }
 
-static int keep_bind(struct hardened *plan, struct mount_index *kept, struct mount mount)
+static int keep_bind(struct plan *plan, struct mount_index *kept, struct mount mount)
 {
     if (holds_identity_token(plan, &mount)) {
         CHANGE(plan, field_for(&mount), "a service-account token", "left out",
@@ -207,7 +207,7 @@ static bool replaces_a_device(const char *destination)
            path_within(destination, VERIFIED_CODE_FOLDER);
 }
 
-static int keep_mount(struct hardened *plan, struct mount_index *kept, const struct mount *mount)
+static int keep_mount(struct plan *plan, struct mount_index *kept, const struct mount *mount)
 {
     const char *place = mount->destination;
     bool bind = mount->kind == MOUNT_BIND;
@@ -232,8 +232,7 @@ static int keep_mount(struct hardened *plan, struct mount_index *kept, const str
                 place, mount->type);
 }
 
-static const char *follow_links(const struct hardened *plan, struct mount_index *kept,
-                                const char *path)
+static const char *follow_links(const struct plan *plan, struct mount_index *kept, const char *path)
 {
     const struct host *host = plan->request.host;
     if (path_within_any(path, kernel_places) ||
@@ -256,12 +255,12 @@ static const char *follow_links(const struct hardened *plan, struct mount_index 
     return path_clean(arena_format("%s%s", done, rest));
 }
 
-const char *real_destination(const struct hardened *plan, const char *path)
+const char *real_destination(const struct plan *plan, const char *path)
 {
     return follow_links(plan, &(struct mount_index){.mounts = &plan->spec.mounts}, path);
 }
 
-int harden_mounts(struct hardened *plan)
+int harden_mounts(struct plan *plan)
 {
     plan->spec.mounts = (mount_list){0};
     plan->spec.masked_paths = (strings){0}; /* kernel_views.c adds the caller's back */

@@ -14,7 +14,7 @@ enum {
 };
 
 /* The containers of one Pod share volumes and shared memory, so they get the same. */
-static uint32_t first_spare_uid(const struct hardened *plan)
+static uint32_t first_spare_uid(const struct plan *plan)
 {
     const char *name = plan->caller.pod_id ? plan->caller.pod_id : plan->request.id;
     const char *seed = arena_format("%s/%s", plan->request.host->state_root, name);
@@ -22,7 +22,7 @@ static uint32_t first_spare_uid(const struct hardened *plan)
     return SPARE_UIDS_FROM + (uint32_t)(hash % SPARE_UIDS);
 }
 
-static bool caller_maps_ids(const struct hardened *plan)
+static bool caller_maps_ids(const struct plan *plan)
 {
     EACH(mount, plan->spec.mounts)
         if (mount->idmap)
@@ -30,7 +30,7 @@ static bool caller_maps_ids(const struct hardened *plan)
     return plan->spec.namespaces[NS_USER].wanted;
 }
 
-void choose_own_uids(struct hardened *plan)
+void choose_own_uids(struct plan *plan)
 {
     /* A delegate makes the workload's processes, and so chooses their uids. */
     if (plan->request.policy->delegate.path)
@@ -56,7 +56,7 @@ static int id_on_host(id_mappings mappings, uint32_t id, bool forbid_root, uint3
                                            : fail("the user namespace does not map the id %u", id);
 }
 
-int find_host_ids(const struct hardened *plan, struct launch_process *run)
+int find_host_ids(const struct plan *plan, struct launch_process *run)
 {
     bool forbid_root = plan->request.policy->harden;
     if (id_on_host(plan->spec.maps.uids, run->process.user.uid, forbid_root, &run->host_uid) < 0)
@@ -65,14 +65,7 @@ int find_host_ids(const struct hardened *plan, struct launch_process *run)
     return id_on_host(plan->spec.maps.gids, run->process.user.gid, forbid_root, &run->host_gid);
 }
 
-int harden_share_host_uids(struct hardened *plan, const char *why)
-{
-    CHANGE(plan, "process.user", "a host uid of its own", "the same uid on the host", why);
-    plan->spec.own_uids.map = (id_mappings){0};
-    return find_host_ids(plan, &plan->main);
-}
-
-bool show_as_owner(const struct hardened *plan, struct mount *mount, const struct file_facts *file)
+bool show_as_owner(const struct plan *plan, struct mount *mount, const struct file_facts *file)
 {
     const struct user *user = &plan->main.process.user;
     if (!plan->root_replaced || plan->spec.namespaces[NS_USER].wanted || mount->idmap ||
@@ -89,7 +82,7 @@ bool show_as_owner(const struct hardened *plan, struct mount *mount, const struc
     return true;
 }
 
-void lend_owner(struct hardened *plan, struct mount *mount, const struct file_facts *file)
+void lend_owner(struct plan *plan, struct mount *mount, const struct file_facts *file)
 {
     /* In a folder like /tmp everyone has access already, and the owner's would reach too far. */
     bool public = S_ISDIR(file->mode) && (file->mode & S_ISVTX) && (file->mode & S_IWOTH);

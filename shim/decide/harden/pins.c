@@ -24,9 +24,8 @@ static bool is_same_share(const struct mount *mount, const struct mount *share)
 
 /* The folders on the way become mount points too, but for those in the first `unpinned` bytes of
  * the path. Returns the part of the path that was missing, or NULL. */
-static const char *pin_path(struct hardened *plan, struct mount_index *kept,
-                            const struct mount *share, const char *path, size_t unpinned,
-                            const char *why)
+static const char *pin_path(struct plan *plan, struct mount_index *kept, const struct mount *share,
+                            const char *path, size_t unpinned, const char *why)
 {
     strings steps = strings_split(path, "/");
     const char *inner = "";
@@ -55,7 +54,7 @@ static const char *pin_path(struct hardened *plan, struct mount_index *kept,
     return NULL;
 }
 
-void freeze_mount(struct hardened *plan, struct mount *mount, const char *why)
+void freeze_mount(struct plan *plan, struct mount *mount, const char *why)
 {
     if (!mount_is_readonly(mount))
         CHANGE(plan, arena_format("mounts[%s]", mount->destination), "writable", "read-only", why);
@@ -68,7 +67,7 @@ void freeze_mount(struct hardened *plan, struct mount *mount, const char *why)
 #define PRIVILEGED "it runs with privileges, and could be rewritten without losing them"
 #define GITS "the host's git takes settings or programs from it"
 
-void freeze_if_guarded(struct hardened *plan, struct mount *mount, const struct source *source)
+void freeze_if_guarded(struct plan *plan, struct mount *mount, const struct source *source)
 {
     EACH(path, plan->request.policy->mounts.protect)
         if (strchr(*path, '/') &&
@@ -78,7 +77,7 @@ void freeze_if_guarded(struct hardened *plan, struct mount *mount, const struct 
         freeze_mount(plan, mount, PRIVILEGED);
 }
 
-void pin_protected(struct hardened *plan, struct mount_index *kept, const struct mount *share)
+void pin_protected(struct plan *plan, struct mount_index *kept, const struct mount *share)
 {
     const char *absent = NULL; /* the paths tend to share a folder, and most shares lack it */
     EACH(path, plan->request.policy->mounts.protect) {
@@ -91,7 +90,7 @@ void pin_protected(struct hardened *plan, struct mount_index *kept, const struct
     }
 }
 
-void pin_privileged(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+void pin_privileged(struct plan *plan, struct mount_index *kept, const struct mount *share,
                     strings paths)
 {
     EACH(path, paths)
@@ -108,7 +107,7 @@ static size_t unpinned_part(const struct mount *share, const struct git_path *fi
     return part > strlen(share->source) ? part - strlen(share->source) - 1 : 0;
 }
 
-static bool pin_input(struct hardened *plan, struct mount_index *kept, const struct mount *share,
+static bool pin_input(struct plan *plan, struct mount_index *kept, const struct mount *share,
                       const struct git_path *file)
 {
     const char *path = file->path + strlen(share->source) + 1;
@@ -119,7 +118,7 @@ static bool pin_input(struct hardened *plan, struct mount_index *kept, const str
     return true;
 }
 
-void pin_git(struct hardened *plan, struct mount_index *kept)
+void pin_git(struct plan *plan, struct mount_index *kept)
 {
     strings sources = {0};
     LIST(size_t) shares = {0};

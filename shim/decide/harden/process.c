@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "decide/harden/steps.h"
 
-static void drop_privileges(const struct hardened *plan, struct launch_process *run)
+static void drop_privileges(const struct plan *plan, struct launch_process *run)
 {
     struct process *process = &run->process;
     const struct capabilities *asked = &process->capabilities;
@@ -37,7 +37,7 @@ static void drop_privileges(const struct hardened *plan, struct launch_process *
 }
 
 /* The variables that make a program at home, each only where the caller's will not do. */
-static strings added_variables(const struct hardened *plan, const struct process *process,
+static strings added_variables(const struct plan *plan, const struct process *process,
                                bool was_root)
 {
     strings added = {0};
@@ -84,7 +84,7 @@ static strings added_variables(const struct hardened *plan, const struct process
     return added;
 }
 
-static void set_environment(const struct hardened *plan, struct launch_process *run, bool was_root)
+static void set_environment(const struct plan *plan, struct launch_process *run, bool was_root)
 {
     const struct policy *policy = plan->request.policy;
     strings added = added_variables(plan, &run->process, was_root);
@@ -140,7 +140,7 @@ static strings without_repeats(strings env)
     return kept;
 }
 
-static int harden_process(const struct hardened *plan, pairs annotations, bool was_root,
+static int harden_process(const struct plan *plan, pairs annotations, bool was_root,
                           size_t preserved_fds, struct launch_process *run)
 {
     const struct policy *policy = plan->request.policy;
@@ -175,13 +175,13 @@ static int harden_process(const struct hardened *plan, pairs annotations, bool w
     return run_module_on_engine(plan, run);
 }
 
-int harden_main_process(struct hardened *plan)
+int harden_main_process(struct plan *plan)
 {
     return harden_process(plan, plan->spec.annotations, plan->root_replaced,
                           plan->request.preserved_fds, &plan->main);
 }
 
-int harden_exec(const struct hardened *sandbox, const struct process *asked, size_t preserved_fds,
+int harden_exec(const struct plan *sandbox, const struct process *asked, size_t preserved_fds,
                 unsigned number, struct launch_process *out)
 {
     const struct process *main = &sandbox->main.process;

@@ -26,23 +26,23 @@ bool is_system_folder(const char *path)
                           "/var/lib");
 }
 
-static struct file_facts look(const struct hardened *plan, const char *path)
+static struct file_facts look(const struct plan *plan, const char *path)
 {
     return plan->request.host->look_in_image(plan->spec.root.path, path);
 }
 
-static bool is_empty(const struct hardened *plan, const struct file_facts *place)
+static bool is_empty(const struct plan *plan, const struct file_facts *place)
 {
     return !place->exists ||
            plan->request.host->is_empty_in_image(plan->spec.root.path, place->path);
 }
 
-static bool asked_writable(const struct hardened *plan)
+static bool asked_writable(const struct plan *plan)
 {
     return !plan->request.spec->root.readonly;
 }
 
-static bool can_be_home(const struct hardened *plan, const char *path)
+static bool can_be_home(const struct plan *plan, const char *path)
 {
     if (!path || path[0] != '/' || strpbrk(path, ":\n") || text_equal(path, "/nonexistent"))
         return false;
@@ -57,7 +57,7 @@ static bool can_be_home(const struct hardened *plan, const char *path)
            text_equal(home.path, "/tmp") || is_empty(plan, &home);
 }
 
-static const char *asked_home(const struct hardened *plan)
+static const char *asked_home(const struct plan *plan)
 {
     const struct process *process = &plan->main.process;
     const char *home = env_get(process->env, "HOME");
@@ -66,7 +66,7 @@ static const char *asked_home(const struct hardened *plan)
     return home || !plan->root_replaced ? home : "/root";
 }
 
-static const char *spare_home(const struct hardened *plan)
+static const char *spare_home(const struct plan *plan)
 {
     return !mount_covering(plan, "/home") && can_be_home(plan, SANDBOX_HOME) ? SANDBOX_HOME
                                                                              : "/tmp";
@@ -86,7 +86,7 @@ struct place {
 };
 typedef LIST(struct place) place_list;
 
-static struct mount in_memory(const struct hardened *plan, const char *path, enum place_kind kind)
+static struct mount in_memory(const struct plan *plan, const char *path, enum place_kind kind)
 {
     const struct user *user = &plan->main.process.user;
     uint64_t disk = plan->main.limits[LIMIT_DISK];
@@ -98,7 +98,7 @@ static struct mount in_memory(const struct hardened *plan, const char *path, enu
     return tmpfs_mount(path, options);
 }
 
-static struct mount on_root(struct hardened *plan, const struct file_facts *place)
+static struct mount on_root(struct plan *plan, const struct file_facts *place)
 {
     struct mount mount = {.kind = MOUNT_SELF, .destination = place->path};
     mount.flags.set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
@@ -110,7 +110,7 @@ static struct mount on_root(struct hardened *plan, const struct file_facts *plac
     return mount;
 }
 
-static void allow_exec(struct hardened *plan, struct mount *mount)
+static void allow_exec(struct plan *plan, struct mount *mount)
 {
     /* Docker makes every tmpfs noexec unless told otherwise, which breaks compilers and the JVM. */
     if (mount->kind != MOUNT_FILESYSTEM || !(mount->flags.set & MOUNT_ATTR_NOEXEC) ||
@@ -122,14 +122,14 @@ static void allow_exec(struct hardened *plan, struct mount *mount)
 }
 
 /* Whether its files are written to the root filesystem, as they would be with runc. */
-static bool stays_on_root(const struct hardened *plan, const struct place *place)
+static bool stays_on_root(const struct plan *plan, const struct place *place)
 {
     if (!asked_writable(plan) || plan->own_layer || place->kind == WORKING)
         return asked_writable(plan);
     return place->kind == TEMPORARY ? place->file.exists : !is_empty(plan, &place->file);
 }
 
-static void add_place(struct hardened *plan, mount_list *added, const struct place *place)
+static void add_place(struct plan *plan, mount_list *added, const struct place *place)
 {
     const char *path = place->file.path;
     struct mount *given = mount_covering(plan, real_destination(plan, path_clean(place->asked)));
@@ -160,7 +160,7 @@ static void add_place(struct hardened *plan, mount_list *added, const struct pla
 }
 
 /* Root's home cannot be written in a read-only image, but the tools in it can still be used. */
-static void lend_roots_home(struct hardened *plan, mount_list *added, const char *path)
+static void lend_roots_home(struct plan *plan, mount_list *added, const char *path)
 {
     struct file_facts home = look(plan, path);
     struct mount mount = {.kind = MOUNT_SELF, .destination = home.path, .optional = true};
@@ -177,13 +177,13 @@ static int outer_first(const void *left, const void *right)
     return order ? order : (int)a->kind - (int)b->kind;
 }
 
-static void want_place(const struct hardened *plan, place_list *places, const char *path,
+static void want_place(const struct plan *plan, place_list *places, const char *path,
                        enum place_kind kind)
 {
     *LIST_ADD(places) = (struct place){path, kind, look(plan, path)};
 }
 
-int add_scratch(struct hardened *plan)
+int add_scratch(struct plan *plan)
 {
     mount_list mounts = {0};
     const char *home = asked_home(plan);
@@ -210,7 +210,7 @@ int add_scratch(struct hardened *plan)
 
 /* The root's own mount stays writable, and each name that the image has there becomes a read-only
  * mount. These come last and take along the mounts below them, which keep their own flags. */
-int open_top(struct hardened *plan)
+int open_top(struct plan *plan)
 {
     const struct policy *policy = plan->request.policy;
     if (!plan->own_layer || policy->delegate.path || !strings_contain(policy->mounts.scratch, "/"))

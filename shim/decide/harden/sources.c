@@ -59,7 +59,7 @@ void add_with_origin(const struct host *host, strings *paths, const char *path)
         strings_add(paths, path_clean(arena_format("%s/%s", origins.items[0], rest)));
 }
 
-static const struct private_paths *private_paths(struct hardened *plan)
+static const struct private_paths *private_paths(struct plan *plan)
 {
     const struct request *request = &plan->request;
     struct private_paths *paths = &plan->private_paths;
@@ -84,14 +84,14 @@ static const struct private_paths *private_paths(struct hardened *plan)
     return paths;
 }
 
-static const char *key_folder_in(const struct hardened *plan, const char *path)
+static const char *key_folder_in(const struct plan *plan, const char *path)
 {
     const char *name = key_folder_around(plan->request.host, path);
     return name ? arena_format("is in the key folder %s", name) : NULL;
 }
 
 /* Why the path must stay the host's, or NULL. */
-static const char *danger_of(struct hardened *plan, const char *path, bool writable)
+static const char *danger_of(struct plan *plan, const char *path, bool writable)
 {
     if (!writable && path_within_any(path, harmless))
         return NULL;
@@ -115,7 +115,7 @@ static const char *danger_of(struct hardened *plan, const char *path, bool writa
     return why ? why : key_folder_in(plan, path);
 }
 
-static enum source_kind kind_of(struct hardened *plan, const char *path)
+static enum source_kind kind_of(struct plan *plan, const char *path)
 {
     enum source_kind kind = engine_kind_of(plan, path);
     if (kind == SOURCE_ENGINE || kind == SOURCE_POD)
@@ -126,8 +126,7 @@ static enum source_kind kind_of(struct hardened *plan, const char *path)
     return kind;
 }
 
-static int refuse(struct hardened *plan, const struct mount *mount, const char *path,
-                  const char *why)
+static int refuse(struct plan *plan, const struct mount *mount, const char *path, const char *why)
 {
     plan->main.verdict.needs = (struct pair){"mounts.allow", path};
     return fail(
@@ -135,7 +134,7 @@ static int refuse(struct hardened *plan, const struct mount *mount, const char *
         mount->source, mount->destination, text_equal(path, mount->source) ? "it" : path, why);
 }
 
-static int judge_path(struct hardened *plan, const struct mount *mount, const char *path,
+static int judge_path(struct plan *plan, const struct mount *mount, const char *path,
                       enum source_kind kind)
 {
     const char *why = kind == SOURCE_HOST ? danger_of(plan, path, !mount_is_readonly(mount)) : NULL;
@@ -154,7 +153,7 @@ static bool is_closed(const struct host *host, const struct file_facts *folder)
     return (~folder->mode & (S_IRUSR | S_IXUSR)) && host->any_file(folder->path, 1, never);
 }
 
-static int judge_contents(struct hardened *plan, const struct mount *mount, struct source *source)
+static int judge_contents(struct plan *plan, const struct mount *mount, struct source *source)
 {
     /* The host's own programs are many, and hold neither sockets nor keys. */
     static const char *const unsearched[] = {"/usr/bin",   "/usr/include", "/usr/lib",
@@ -184,7 +183,7 @@ static int judge_contents(struct hardened *plan, const struct mount *mount, stru
 }
 
 /* An overlay shows any folder that the caller names; a network filesystem reaches any server. */
-static bool is_foreign_volume(struct hardened *plan, const struct source *source)
+static bool is_foreign_volume(struct plan *plan, const struct source *source)
 {
     struct file_facts data;
     return source->kind == SOURCE_VOLUME && source->file.on_indirect_filesystem &&
@@ -193,7 +192,7 @@ static bool is_foreign_volume(struct hardened *plan, const struct source *source
 }
 
 /* A volume, or any other folder, can be a bind mount of what it must not be. */
-static int judge_origins(struct hardened *plan, const struct mount *mount, struct source *source)
+static int judge_origins(struct plan *plan, const struct mount *mount, struct source *source)
 {
     const struct file_facts *file = &source->file;
     strings origins = {0};
@@ -218,7 +217,7 @@ static int judge_origins(struct hardened *plan, const struct mount *mount, struc
     return 0;
 }
 
-int judge_source(struct hardened *plan, const struct mount *mount, struct source *out)
+int judge_source(struct plan *plan, const struct mount *mount, struct source *out)
 {
     const struct host *host = plan->request.host;
     const struct file_facts *file = &out->file;
@@ -244,7 +243,7 @@ int judge_source(struct hardened *plan, const struct mount *mount, struct source
     return judge_origins(plan, mount, out) < 0 ? -1 : judge_contents(plan, mount, out);
 }
 
-static const char *keys_at_top(const struct hardened *plan, const char *folder)
+static const char *keys_at_top(const struct plan *plan, const char *folder)
 {
     strings names = key_folders_at_top(plan->request.host, folder);
     EACH(name, names)
@@ -253,7 +252,7 @@ static const char *keys_at_top(const struct hardened *plan, const char *folder)
     return NULL;
 }
 
-int judge_rootfs(struct hardened *plan, const struct file_facts *root)
+int judge_rootfs(struct plan *plan, const struct file_facts *root)
 {
     /* Engines keep roots under /run and in their data, so lying under those is no fault. */
     const char *why = relation_to_any(root->path, system_folders, false);

@@ -90,7 +90,7 @@ static const struct argument_rule refused_forms[] = {
     {"ioctl", {IS(1, TIOCSTI)}},
     {"ioctl", {IS(1, TIOCLINUX)}},
     {"ioctl", {IS(1, TIOCSETD)}},
-    /* nosuid does not protect the host from a setuid file in a shared folder. The supervisor
+    /* nosuid does not protect the host from a setuid file in a shared folder. The monitor
      * carries out a refused chmod itself if it only makes a folder setgid. */
     SET_ID_MODES("chmod", 1),
     SET_ID_MODES("fchmod", 1),
@@ -117,7 +117,7 @@ static const struct argument_rule refused_forms[] = {
 static const struct argument_rule absent_forms[] = {
     /* Go tries it for every listener, and falls back. */
     {"socket", {IS(2, MULTIPATH_TCP)}},
-    /* A lease would keep the supervisor from opening the file to measure or hash it. */
+    /* A lease would keep the monitor from opening the file to measure or hash it. */
     {"fcntl", {IS(1, F_SETLEASE)}},
     /* Other ways to reserve disk space, which the disk meter would take for someone else's. */
     {"ioctl", {SPACE_IOCTL(40)}}, /* RESVSP */
@@ -190,10 +190,10 @@ static bool always_allows(const struct seccomp_profile *profile, const char *nam
 }
 
 /*
- * The disk limit needs the supervisor to count and pace fallocate. A call that it lets go ahead has
+ * The disk limit needs the monitor to count and pace fallocate. A call that it lets go ahead has
  * passed no further filter, so where the caller's profile might object, the call is absent instead.
  */
-static void watch_reservations(struct hardened *plan)
+static void watch_reservations(struct plan *plan)
 {
     static const struct argument_rule reserving = {"fallocate",
                                                    {MASKED(1, FALLOC_FL_PUNCH_HOLE, 0)}};
@@ -205,7 +205,7 @@ static void watch_reservations(struct hardened *plan)
              wanted ? 0 : EOPNOTSUPP);
 }
 
-int harden_syscalls(struct hardened *plan)
+int harden_syscalls(struct plan *plan)
 {
     plan->syscalls.caller = plan->spec.seccomp;
     if (plan_syscalls(plan->request.policy, &plan->syscalls) < 0)

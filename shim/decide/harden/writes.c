@@ -10,7 +10,7 @@ enum {
 };
 
 /* Unlike mount_covering, this knows that a folder's mount on itself keeps the mounts below it. */
-static const struct mount *mount_seen_at(const struct hardened *plan, const char *path)
+static const struct mount *mount_seen_at(const struct plan *plan, const char *path)
 {
     const struct mount *seen = NULL;
     EACH(mount, plan->spec.mounts) {
@@ -23,7 +23,7 @@ static const struct mount *mount_seen_at(const struct hardened *plan, const char
 }
 
 /* Whether the mount is one that hardening put inside a folder of the caller's. */
-static bool is_guard(const struct hardened *plan, const struct mount *mount)
+static bool is_guard(const struct plan *plan, const struct mount *mount)
 {
     for (const struct mount *share = plan->spec.mounts.items; share < mount; share++)
         if (share->kind == MOUNT_BIND && !share->host_view && mount->kind != MOUNT_BIND &&
@@ -33,7 +33,7 @@ static bool is_guard(const struct hardened *plan, const struct mount *mount)
 }
 
 /* The caller's come last among the mounts and matter most, so the list is made backwards. */
-static const char *writable_places(const struct hardened *plan)
+static const char *writable_places(const struct plan *plan)
 {
     strings places = {0};
     for (size_t i = plan->spec.mounts.count; i-- && places.count < PLACES_IN_LINE;) {
@@ -50,7 +50,7 @@ static const char *writable_places(const struct hardened *plan)
     return places.count ? strings_join(places, ", ") : "nowhere";
 }
 
-static const char *resolve(const struct hardened *plan, const char *path)
+static const char *resolve(const struct plan *plan, const char *path)
 {
     path = real_destination(plan, path_clean(path));
     const struct mount *link = mount_seen_at(plan, path);
@@ -60,14 +60,14 @@ static const char *resolve(const struct hardened *plan, const char *path)
                                    path + strlen(link->destination)));
 }
 
-static bool is_read_only(const struct hardened *plan, const char *path)
+static bool is_read_only(const struct plan *plan, const char *path)
 {
     const struct mount *mount = mount_seen_at(plan, path);
     return mount ? mount->kind == MOUNT_TEXT || mount_is_readonly(mount) : plan->spec.root.readonly;
 }
 
 /* Git names its files relative to a folder that we do not know, so the end of a path will do. */
-static const struct mount *guard_on(const struct hardened *plan, const char *path)
+static const struct mount *guard_on(const struct plan *plan, const char *path)
 {
     const struct mount *above = *path == '/' ? mount_seen_at(plan, resolve(plan, path)) : NULL;
     if (*path == '/')
@@ -82,7 +82,7 @@ static const struct mount *guard_on(const struct hardened *plan, const char *pat
     return NULL;
 }
 
-static bool explain_guard(const struct hardened *plan, const struct complaint *complaint,
+static bool explain_guard(const struct plan *plan, const struct complaint *complaint,
                           struct failed_write *out)
 {
     EACH(path, complaint->paths) {
@@ -103,7 +103,7 @@ static bool explain_guard(const struct hardened *plan, const struct complaint *c
 }
 
 /* The entry of mounts.scratch for a write to `path`, which lies in the image's folder `folder`. */
-static const char *scratch_for(const struct hardened *plan, const char *path, const char *folder,
+static const char *scratch_for(const struct plan *plan, const char *path, const char *folder,
                                bool about_folder)
 {
     if (!is_system_folder(folder))
@@ -117,7 +117,7 @@ static const char *scratch_for(const struct hardened *plan, const char *path, co
     return (about_folder || !text_equal(below, path)) && !is_system_folder(below) ? below : NULL;
 }
 
-static void explain_read_only(const struct hardened *plan, const char *path, bool about_folder,
+static void explain_read_only(const struct plan *plan, const char *path, bool about_folder,
                               struct failed_write *out)
 {
     const struct mount *mount = mount_seen_at(plan, path);
@@ -142,7 +142,7 @@ static void explain_read_only(const struct hardened *plan, const char *path, boo
 
 /* The last absolute path of the complaint that is read-only: a copy or a move names its target
  * last. With no absolute path, the working directory is all that we know. */
-static const char *read_only_path(const struct hardened *plan, const struct launch_process *run,
+static const char *read_only_path(const struct plan *plan, const struct launch_process *run,
                                   const struct complaint *complaint, bool *names_one)
 {
     const char *found = NULL;
@@ -156,7 +156,7 @@ static const char *read_only_path(const struct hardened *plan, const struct laun
                                                                                          : cwd;
 }
 
-static bool explain(const struct hardened *plan, const struct launch_process *run,
+static bool explain(const struct plan *plan, const struct launch_process *run,
                     const struct complaint *complaint, struct failed_write *out)
 {
     if (complaint->error == WRITE_ACROSS_MOUNTS) {
@@ -187,8 +187,7 @@ static bool explain(const struct hardened *plan, const struct launch_process *ru
     return true;
 }
 
-struct failed_write explain_failed_write(const struct hardened *plan,
-                                         const struct launch_process *run,
+struct failed_write explain_failed_write(const struct plan *plan, const struct launch_process *run,
                                          complaint_list complaints)
 {
     struct failed_write found = {0};

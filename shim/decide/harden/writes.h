@@ -12,6 +12,5 @@ struct failed_write {
 };
 
 /* Takes the first complaint that the plan bears out. */
-struct failed_write explain_failed_write(const struct hardened *plan,
-                                         const struct launch_process *run,
+struct failed_write explain_failed_write(const struct plan *plan, const struct launch_process *run,
                                          complaint_list complaints);

@@ -19,20 +19,20 @@ enum {
 };
 
 /* Files of one folder. */
-struct batch {
+struct file_batch {
     int dir;
     struct buffer names; /* the folder's path and then each name, each ending in a NUL */
 };
 
 struct privileged_search {
     const char *top;
-    struct batch filling;
+    struct file_batch filling;
     size_t files, helper_count;
     pthread_t helpers[MAX_HELPERS];
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t news;
-    struct batch waiting[MAX_WAITING];
+    struct file_batch waiting[MAX_WAITING];
     size_t waiting_count;
     bool complete;
     struct buffer found; /* each path ends in a NUL */
@@ -44,7 +44,7 @@ bool file_is_privileged(const char *path, mode_t mode)
                              (mode & 0111 && lgetxattr(path, "security.capability", NULL, 0) > 0));
 }
 
-static void examine(struct privileged_search *search, struct batch *batch)
+static void examine(struct privileged_search *search, struct file_batch *batch)
 {
     const char *folder = batch->names.data, *end = folder + batch->names.size;
     for (const char *name = folder; batch->names.size && (name += strlen(name) + 1) < end;) {
@@ -74,7 +74,7 @@ static void *help(void *owner)
             pthread_cond_wait(&search->news, &search->lock);
             continue;
         }
-        struct batch batch = search->waiting[--search->waiting_count];
+        struct file_batch batch = search->waiting[--search->waiting_count];
         pthread_mutex_unlock(&search->lock);
         examine(search, &batch);
         pthread_mutex_lock(&search->lock);
@@ -89,7 +89,7 @@ static void hand_over(struct privileged_search *search)
     pthread_mutex_lock(&search->lock);
     if (search->helper_count && search->waiting_count < MAX_WAITING && search->filling.dir >= 0) {
         search->waiting[search->waiting_count++] = search->filling;
-        search->filling = (struct batch){.dir = -1};
+        search->filling = (struct file_batch){.dir = -1};
         pthread_cond_signal(&search->news);
     }
     pthread_mutex_unlock(&search->lock);
@@ -108,7 +108,7 @@ struct privileged_search *privileged_begin(const char *top)
 
 int privileged_look_at(struct privileged_search *search, const struct walk_entry *entry)
 {
-    struct batch *batch = &search->filling;
+    struct file_batch *batch = &search->filling;
     if (entry->first || batch->names.size >= BATCH_BYTES + entry->path_size)
         hand_over(search);
     if (entry->type != DT_REG)

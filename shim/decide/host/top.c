@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "base/walk.h"
 
-struct listing {
+struct top_listing {
     const char *own_layer;
     top_entries *entries;
 };
@@ -19,7 +19,7 @@ static bool lacks_attribute(const char *path, const char *name)
 /* overlayfs marks what it has copied from the image with the file's origin. */
 static enum walk_next note_entry(void *owner, const struct walk_entry *entry)
 {
-    struct listing *listing = owner;
+    struct top_listing *listing = owner;
     const char *own = path_from(listing->own_layer, entry->name);
     *LIST_ADD(listing->entries) = (struct top_entry){
         path_from("/", entry->name), lacks_attribute(own, "trusted.overlay.origin") &&
@@ -31,5 +31,5 @@ int top_list(const char *root, const char *own_layer, top_entries *out)
 {
     AUTO_CLOSE int top = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return top < 0 ? fail_errno("open %s", root)
-                   : walk_tree(top, 0, note_entry, &(struct listing){own_layer, out});
+                   : walk_tree(top, 0, note_entry, &(struct top_listing){own_layer, out});
 }

@@ -68,7 +68,7 @@ static void write_allowlist(struct json_writer *writer, const struct seccomp_pro
     json_close_object(writer);
 }
 
-static void write_linux(struct json_writer *writer, const struct hardened *plan)
+static void write_linux(struct json_writer *writer, const struct plan *plan)
 {
     /* With no network namespace named, it stays in the sealed one. */
     static const enum namespace_kind own[] = {NS_PID, NS_IPC, NS_UTS, NS_MOUNT};
@@ -87,8 +87,7 @@ static void write_linux(struct json_writer *writer, const struct hardened *plan)
     json_close_object(writer);
 }
 
-void delegate_write_config(struct json_writer *writer, const struct hardened *plan,
-                           const char *rootfs)
+void delegate_write_config(struct json_writer *writer, const struct plan *plan, const char *rootfs)
 {
     json_open_object(writer, NULL);
     json_put_text(writer, "ociVersion", "1.0.2");

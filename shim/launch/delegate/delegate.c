@@ -138,7 +138,7 @@ static int send_signal(const struct backend *backend, int signal, bool all)
     return call(backend, words);
 }
 
-int delegate_prepare(const struct hardened *plan, const char *state_root, struct backend *out)
+int delegate_prepare(const struct plan *plan, const char *state_root, struct backend *out)
 {
     const char *folder = arena_format("%s/%s/delegate", state_root, plan->request.id);
     *out = (struct backend){

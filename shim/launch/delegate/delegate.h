@@ -10,8 +10,7 @@
 #include "launch/backend.h"
 
 /* Writes what the delegate will read, and fills in the backend that calls it. */
-int delegate_prepare(const struct hardened *plan, const char *state_root, struct backend *out);
+int delegate_prepare(const struct plan *plan, const char *state_root, struct backend *out);
 
 /* config.c */
-void delegate_write_config(struct json_writer *writer, const struct hardened *plan,
-                           const char *rootfs);
+void delegate_write_config(struct json_writer *writer, const struct plan *plan, const char *rootfs);

@@ -14,7 +14,7 @@
 
 struct init {
     struct init_setup *setup;
-    const struct hardened *plan;
+    const struct plan *plan;
     const struct spec *spec;
     int proc;
     int engine_network; /* while init is away from it */
@@ -32,7 +32,7 @@ static int leave_creator(struct init *init)
     return init->proc < 0 ? -1 : detach_stdio();
 }
 
-bool init_is_given_network(const struct hardened *plan)
+bool init_is_given_network(const struct plan *plan)
 {
     const struct namespace *namespaces = plan->spec.namespaces;
     return plan->hardens_network && !namespaces[NS_NETWORK].path && !namespaces[NS_USER].wanted;
@@ -59,7 +59,7 @@ static int join_given_network(struct init *init)
 /* Init stays for the sysctls and for sysfs, which shows the interfaces of whoever mounts it. */
 static int enter_workload_network(struct init *init)
 {
-    const struct hardened *plan = init->plan;
+    const struct plan *plan = init->plan;
     if (init_is_given_network(plan))
         return join_given_network(init);
     if (plan->sealed && (init->engine_network = namespace_open(0, NS_NETWORK)) < 0)
@@ -195,7 +195,7 @@ static int (*const steps[])(struct init *) = {
     attach_root,            /* still among the host's mounts */
     begin_filling_root,     /* while the creator makes the network and the cgroups */
     enter_workload_network, /* loopback only */
-    keep_workload_network,  /* for the workload and the supervisor */
+    keep_workload_network,  /* for the workload and the monitor */
     await_creator,          /* for the id maps and the cgroups */
     join_cgroups,           /* before anything forks */
     become_namespace_root,  /* and not dumpable */
@@ -204,7 +204,7 @@ static int (*const steps[])(struct init *) = {
     enter_engine_network,   /* before a hook can hand init's network to the engine */
     run_hooks,              /* while the root can still be changed */
     enter_root,             /* masked and read-only; the host's is dropped */
-    report_ready,           /* to the supervisor */
+    report_ready,           /* to the monitor */
 };
 
 static int before_start(const struct parent *parent)
@@ -232,7 +232,7 @@ static int send_signal(const struct parent *parent, struct signal_order order)
 
 void init_main(struct init_setup *setup)
 {
-    const struct hardened *plan = setup->plan;
+    const struct plan *plan = setup->plan;
     struct init init = {setup, plan, &plan->spec, -1, -1, {-1, -1, -1, -1, -1}, {0}};
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         if (steps[i](&init) < 0)

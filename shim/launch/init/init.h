@@ -7,7 +7,7 @@
 #include "lib/state/state.h"
 
 struct init_setup {
-    const struct hardened *plan;
+    const struct plan *plan;
     const struct backend *backend;
     struct state state;
     struct rootfs rootfs;
@@ -17,7 +17,7 @@ struct init_setup {
 };
 
 /* Whether the creator is to make the network namespaces, while init is busy with the mounts. */
-bool init_is_given_network(const struct hardened *plan);
+bool init_is_given_network(const struct plan *plan);
 /* Whether init stops at MOUNTED for the creator to run hooks. */
 bool init_waits_for_hooks(const struct spec *spec);
 /* Called in a new process, which is in the user and PID namespaces and has joined any by path. */

@@ -24,7 +24,7 @@ void parent_abort(int channel)
     _exit(1);
 }
 
-/* No workload runs unsupervised. When init exits, the kernel ends all in its PID namespace. */
+/* No workload runs unwatched. When init exits, the kernel ends all in its PID namespace. */
 static _Noreturn void abandon(const struct parent *parent, pid_t workload)
 {
     if (workload > 0)

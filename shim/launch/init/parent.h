@@ -21,5 +21,5 @@ extern const struct call_list parent_calls;
 
 /* Every signal must be blocked already. */
 _Noreturn void parent_serve(struct parent *parent);
-/* Tells the supervisor of the recorded failure. */
+/* Tells the monitor of the recorded failure. */
 _Noreturn void parent_abort(int channel);

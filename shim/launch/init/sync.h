@@ -7,16 +7,16 @@
  *   creator ── NETWORK ───▶ init                      the engine's, likewise
  *   creator ◀── MOUNTED ─── init                      only if hooks are to run
  *   creator ── HOOKS_RAN ─▶ init
- *                           init ─── READY ──▶ supervisor
- *                         parent ◀── ENTER ─── supervisor    only for an exec
- *                         parent ◀── PREPARE ─ supervisor    the workload is forked and confined
- *                       workload ◀── GO ────── supervisor    the audit record is written
- *                         parent ── LISTENER ▶ supervisor
- *                         parent ── STARTED ─▶ supervisor
- *                         parent ◀── SIGNAL ── supervisor    any number
- *                         parent ─ SIGNALLED ▶ supervisor    only for an exec, any number
- *                         parent ── EXITED ──▶ supervisor
- *                         parent ◀── DONE ──── supervisor    output and log are complete
+ *                           init ─── READY ──▶ monitor
+ *                         parent ◀── ENTER ─── monitor    only for an exec
+ *                         parent ◀── PREPARE ─ monitor    the workload is forked and confined
+ *                       workload ◀── GO ────── monitor    the audit record is written
+ *                         parent ── LISTENER ▶ monitor
+ *                         parent ── STARTED ─▶ monitor
+ *                         parent ◀── SIGNAL ── monitor    any number
+ *                         parent ─ SIGNALLED ▶ monitor    only for an exec, any number
+ *                         parent ── EXITED ──▶ monitor
+ *                         parent ◀── DONE ──── monitor    output and log are complete
  */
 #pragma once
 

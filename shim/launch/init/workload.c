@@ -17,9 +17,9 @@
 #include "lib/kernel/namespaces.h"
 
 /* Shared with the parent. The workload cannot write here: execve unmaps it first. */
-struct report {
+struct start_report {
     int listener;
-    struct order {
+    struct start_order {
         uint32_t type; /* 0 until it has come */
         int32_t exit_code;
     } order;
@@ -30,7 +30,7 @@ struct child {
     const struct workload *workload;
     const struct process *process;
     int channel;
-    struct report *report;
+    struct start_report *report;
 };
 
 static int join_cgroups(const struct child *child)
@@ -166,8 +166,8 @@ static int drop_privileges_and_filter(const struct child *child)
 /* A plain read, as the filter is in force and no workload can do without that call. */
 static int await_go(const struct child *child)
 {
-    struct report *report = child->report;
-    struct order order = report->order;
+    struct start_report *report = child->report;
+    struct start_order order = report->order;
     if (!order.type && read(child->channel, &order, sizeof order) < 0)
         return fail_errno("wait for the start");
     report->order = order;
@@ -209,7 +209,7 @@ static _Noreturn void become_workload(const struct child *child)
 
 pid_t workload_spawn(const struct workload *workload, int *channel, int *listener)
 {
-    struct report *report = shared_memory(sizeof *report);
+    struct start_report *report = shared_memory(sizeof *report);
     int moved = fcntl(*channel, F_DUPFD_CLOEXEC, (int)workload->stream_count);
     if (!report || moved < 0)
         return fail_errno("prepare the workload");

@@ -29,3 +29,19 @@ enum audit_event {
 };
 
 extern const char *const audit_event_names[EVENT_COUNT];
+
+/* Why a process ended, as its exit record says. From REASON_KILLED on, the runtime may be the
+ * cause. */
+enum exit_reason {
+    REASON_EXITED,
+    REASON_SIGNALED,
+    REASON_KILLED,
+    REASON_TIMEOUT,
+    REASON_OOM,
+    REASON_OUTPUT,
+    REASON_DISK,
+    REASON_POLICY,
+    REASON_COUNT,
+};
+
+extern const char *const exit_reason_names[REASON_COUNT + 1]; /* ends with NULL */

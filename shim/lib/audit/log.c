@@ -30,6 +30,12 @@ struct log {
 #define EVENT_NAME(constant, name) [constant] = (name),
 const char *const audit_event_names[EVENT_COUNT] = {AUDIT_EVENTS(EVENT_NAME)};
 
+const char *const exit_reason_names[REASON_COUNT + 1] = {
+    [REASON_EXITED] = "exited",   [REASON_SIGNALED] = "signaled", [REASON_KILLED] = "killed",
+    [REASON_TIMEOUT] = "timeout", [REASON_OOM] = "oom",           [REASON_OUTPUT] = "output",
+    [REASON_DISK] = "disk",       [REASON_POLICY] = "policy",
+};
+
 void audit_begin(struct audit_record *record, const char *id, enum audit_event event)
 {
     record->text = (struct buffer){0};

@@ -1,5 +1,5 @@
 /*
- * Keeps the supervisors and the sweeper of one sandbox within its CPU limit. They are outside its
+ * Keeps the monitors and the sweeper of one sandbox within its CPU limit. They are outside its
  * cgroup, so without this a workload could have them work for it at the host's expense.
  */
 #pragma once

@@ -107,6 +107,6 @@ int filter_compile_cached(const struct syscall_plan *plan, const char *folder, s
     if (filter_compile(plan, out) < 0)
         return -1;
     write_entry(path, out);
-    malloc_trim(0); /* or init and the supervisor would inherit libseccomp's freed heap */
+    malloc_trim(0); /* or init and the monitor would inherit libseccomp's freed heap */
     return 0;
 }

@@ -60,7 +60,7 @@ int mount_table_read(void)
 }
 
 /* A host can have thousands of mounts and a config too, so the table is searched, not scanned. */
-struct view {
+struct mount_view {
     int (*order)(const struct mount_entry *a, const struct mount_entry *b);
     mount_entries entries;
 };
@@ -84,20 +84,20 @@ static int order_of_folders(const struct mount_entry *a, const struct mount_entr
     return order ? order : (int)strlen(a->point) - (int)strlen(b->point);
 }
 
-static struct view by_id = {.order = order_of_ids};
-static struct view by_point = {.order = order_of_points};
-static struct view by_folder = {.order = order_of_folders};
+static struct mount_view by_id = {.order = order_of_ids};
+static struct mount_view by_point = {.order = order_of_points};
+static struct mount_view by_folder = {.order = order_of_folders};
 
 static int compare(const void *left, const void *right, void *view)
 {
     const struct mount_entry *a = *(const struct mount_entry *const *)left;
     const struct mount_entry *b = *(const struct mount_entry *const *)right;
-    int order = ((const struct view *)view)->order(a, b);
+    int order = ((const struct mount_view *)view)->order(a, b);
     return order ? order : (a > b) - (a < b);
 }
 
 /* The first entry that is not before `key`. A NULL follows the last. */
-static const struct mount_entry **seek(struct view *view, struct mount_entry key)
+static const struct mount_entry **seek(struct mount_view *view, struct mount_entry key)
 {
     static const struct mount_entry *none;
     if (!table.count)

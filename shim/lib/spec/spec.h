@@ -149,7 +149,7 @@ enum filter_action {
     FILTER_TRAP,
     FILTER_KILL_THREAD,
     FILTER_KILL_PROCESS,
-    FILTER_REFUSE, /* by the supervisor, which logs it; no config can ask for this */
+    FILTER_REFUSE, /* by the monitor, which logs it; no config can ask for this */
 };
 extern const char *const filter_action_names[];
 

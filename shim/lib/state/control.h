@@ -1,6 +1,6 @@
 /*
- * What commands ask of a sandbox's supervisor. It holds the hardened spec, so a sandbox keeps the
- * policy it was created with. A running supervisor may be older than the command that talks to it,
+ * What commands ask of a sandbox's monitor. It holds the hardened spec, so a sandbox keeps the
+ * policy it was created with. A running monitor may be older than the command that talks to it,
  * so these numbers and layouts only ever grow.
  */
 #pragma once
@@ -8,6 +8,7 @@
 #include "base/channel.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "lib/audit/event.h"
 
 #define CONTROL_SOCKET "control"
 
@@ -53,7 +54,7 @@ enum pod_fd {
 /* How a process ended. The names are those of the audit log. */
 struct outcome {
     int32_t exit_code;
-    char reason[16];
+    enum exit_reason reason;
     char message[ERROR_MAX / 2]; /* the last line, or empty */
     char blocked[1024];          /* one line each: "COUNT WHAT" */
     uint64_t wall_ms, cpu_ms, memory_peak_bytes, stdout_bytes, stderr_bytes;

@@ -135,18 +135,18 @@ int state_save(const struct state *state)
     return 0;
 }
 
-int state_save_pids(struct state *state, pid_t init, pid_t supervisor)
+int state_save_pids(struct state *state, pid_t init, pid_t monitor)
 {
     /* Both are our children and not yet reaped, so neither pid can have been reused. */
     struct known_process known[2];
     memset(known, 0, sizeof known);
     known[0].pid = init;
-    known[1].pid = supervisor;
+    known[1].pid = monitor;
     if (process_start_time(init, &known[0].start_time) < 0 ||
-        process_start_time(supervisor, &known[1].start_time) < 0)
+        process_start_time(monitor, &known[1].start_time) < 0)
         return -1;
     state->init = known[0];
-    state->supervisor = known[1];
+    state->monitor = known[1];
     return replace_file(state->dir, PIDS_FILE, known, sizeof known, 0600);
 }
 
@@ -189,7 +189,7 @@ static int read_files(struct state *state)
     if (pids < 0 || read(pids, known, sizeof known) != sizeof known)
         return fail_errno("read the pids of %s", state->id);
     state->init = known[0];
-    state->supervisor = known[1];
+    state->monitor = known[1];
     return 0;
 }
 

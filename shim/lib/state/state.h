@@ -2,10 +2,10 @@
  * What is kept on disk about a sandbox, in ROOT/ID:
  *
  *   agentsbx.json  all that `delete` must undo; written before any of it is made
- *   pids           init and the supervisor; written once the sandbox is created
+ *   pids           init and the monitor; written once the sandbox is created
  *   started        present once the workload has been started
- *   run-N          present, and locked by its supervisor, until process N has its exit record
- *   control        the supervisor's socket
+ *   run-N          present, and locked by its monitor, until process N has its exit record
+ *   control        the monitor's socket
  */
 #pragma once
 
@@ -37,7 +37,7 @@ struct state {
     hook_list prestart, poststart, poststop;
     bool rootfs_mounted_on_host; /* it has no mount namespace, so `delete` unmounts it */
     bool never_root;             /* no process in it runs as root */
-    struct known_process init, supervisor;
+    struct known_process init, monitor;
 };
 
 int state_check_id(const char *id);
@@ -47,7 +47,7 @@ strings state_list(const char *root);
 /* Claims the id, and holds its lock until state->dir is closed. */
 int state_create(struct state *state);
 int state_save(const struct state *state);
-int state_save_pids(struct state *state, pid_t init, pid_t supervisor);
+int state_save_pids(struct state *state, pid_t init, pid_t monitor);
 int state_mark_started(int dir);
 
 /* Fails with errno ENOENT for an unknown id. One whose creation was cut short has no bundle. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-struct range {
+struct address_range {
     struct in6_addr first;
     unsigned bits;
     const char *kind;
@@ -13,7 +13,7 @@ struct range {
 #define IPV6(bits, ...) {.s6_addr = {__VA_ARGS__}}, bits
 
 /* After IANA's special-purpose address registries. The first match counts. */
-static const struct range ranges[] = {
+static const struct address_range ranges[] = {
     {IPV4(169, 254, 169, 254, 32), "metadata"},
     {IPV4(100, 100, 100, 200, 32), "metadata"}, /* Alibaba */
     {IPV4(168, 63, 129, 16, 32), "metadata"},   /* Azure */
@@ -43,8 +43,8 @@ static const struct range ranges[] = {
     {IPV6(20, 0x3f, 0xff), "reserved"},
     {IPV6(3, 0x20), NULL},
 };
-static const struct range unassigned = {IPV6(3, 0), "reserved"};
-static const struct range nat64 = {IPV6(96, 0x00, 0x64, 0xff, 0x9b), NULL};
+static const struct address_range unassigned = {IPV6(3, 0), "reserved"};
+static const struct address_range nat64 = {IPV6(96, 0x00, 0x64, 0xff, 0x9b), NULL};
 
 static struct in6_addr first_of_range(struct in6_addr address, unsigned bits)
 {
@@ -59,7 +59,7 @@ static bool is_within(const struct in6_addr *address, const struct in6_addr *fir
     return IN6_ARE_ADDR_EQUAL(&masked, first);
 }
 
-static const struct range *range_of(struct in6_addr address)
+static const struct address_range *range_of(struct in6_addr address)
 {
     /* A translator delivers these to the IPv4 address in their last bytes. */
     if (is_within(&address, &nat64.first, nat64.bits))
@@ -144,7 +144,7 @@ static bool covers_address(const struct allow_rule *rule, const struct in6_addr 
         !is_within(address, first, rule->bits))
         return false;
     /* 0.0.0.0/0 means the Internet: a rule opens a special range only from inside it. */
-    const struct range *range = range_of(*address);
+    const struct address_range *range = range_of(*address);
     return !range->kind || rule->bits >= range->bits;
 }
 

@@ -29,7 +29,7 @@ enum sequel {
 struct client {
     int socket;
     struct buffer input;
-    struct request request;
+    struct http_request request;
     struct entry entry;
 };
 
@@ -105,7 +105,7 @@ static enum sequel cut(struct client *client)
     return RESET;
 }
 
-static enum sequel tunnel(struct client *client, struct relay *relay)
+static enum sequel tunnel(struct client *client, struct connection_relay *relay)
 {
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
     static const char access_denied_alert[] = {21, 3, 3, 0, 2, 2, 49};
@@ -119,9 +119,9 @@ static enum sequel tunnel(struct client *client, struct relay *relay)
     return relay_run(relay) < 0 ? cut(client) : CLOSE;
 }
 
-static enum sequel forward(struct client *client, struct relay *relay)
+static enum sequel forward(struct client *client, struct connection_relay *relay)
 {
-    struct request *request = &client->request;
+    struct http_request *request = &client->request;
     struct response response;
     response_begin(&response, request);
     relay->request = request;
@@ -137,7 +137,7 @@ static enum sequel forward(struct client *client, struct relay *relay)
 /* Each request is checked, dialled and logged on its own. */
 static enum sequel serve_request(struct client *client)
 {
-    const struct request *request = &client->request;
+    const struct http_request *request = &client->request;
     int head = read_head(client);
     if (head == 0)
         return CLOSE;
@@ -150,7 +150,8 @@ static enum sequel serve_request(struct client *client)
     if (server < 0)
         return refuse(client, failure == DIAL_UNREACHABLE ? BAD_GATEWAY : FORBIDDEN,
                       failure == DIAL_UNLISTED);
-    struct relay relay = {client->socket, server, &client->entry, .input = &client->input};
+    struct connection_relay relay = {client->socket, server, &client->entry,
+                                     .input = &client->input};
     enum sequel sequel = request->is_tunnel ? tunnel(client, &relay) : forward(client, &relay);
     meter_close(&client->entry, NULL, false);
     return sequel;

@@ -31,7 +31,7 @@ static const char *const process_names[] = {
     [ROLE_RESOLVER] = "agentsbx-names",
 };
 
-static int leave_supervisor(const struct egress_setup *setup, int channel)
+static int leave_monitor(const struct egress_setup *setup, int channel)
 {
     int keep[] = {channel, setup->sealed_network, setup->outer_network, setup->resolver,
                   setup->cpu_counter};
@@ -146,7 +146,7 @@ int proxy_confine(const struct egress_setup *setup, int channel, int *listener)
     bool is_root = geteuid() == 0;
     struct filter filter;
     if (confine_compile(proxy_calls(setup->role), &filter) < 0 ||
-        leave_supervisor(setup, channel) < 0 || (!is_root && join_owner(setup->sealed_network) < 0))
+        leave_monitor(setup, channel) < 0 || (!is_root && join_owner(setup->sealed_network) < 0))
         return -1;
     if (network >= 0 && setns(network, CLONE_NEWNET) < 0)
         return fail_errno("enter the network to dial from");

@@ -1,4 +1,4 @@
-/* From a fork of the supervisor to a process that can do little but relay. */
+/* From a fork of the monitor to a process that can do little but relay. */
 #pragma once
 
 #include "workers/proxy/egress.h"

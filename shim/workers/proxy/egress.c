@@ -1,4 +1,4 @@
-/* The supervisor's side: starting the proxy, and hearing from it. */
+/* The monitor's side: starting the proxy, and hearing from it. */
 #include "workers/proxy/egress.h"
 
 #include <string.h>

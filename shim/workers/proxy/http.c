@@ -84,7 +84,7 @@ static bool is_dropped(const char *name)
                           "upgrade", "http2-settings");
 }
 
-static int end_header(struct request *request)
+static int end_header(struct http_request *request)
 {
     struct buffer *name = &request->name, *value = &request->value;
     if (!name->size)
@@ -106,14 +106,14 @@ static int end_header(struct request *request)
 
 static int on_target(http_parser *parser, const char *data, size_t size)
 {
-    struct request *request = parser->data;
+    struct http_request *request = parser->data;
     buffer_add(&request->target, data, size);
     return 0;
 }
 
 static int on_header_name(http_parser *parser, const char *data, size_t size)
 {
-    struct request *request = parser->data;
+    struct http_request *request = parser->data;
     if (request->head_read) /* trailers are dropped */
         return 0;
     if (request->in_value && end_header(request) < 0)
@@ -124,14 +124,14 @@ static int on_header_name(http_parser *parser, const char *data, size_t size)
 
 static int on_header_value(http_parser *parser, const char *data, size_t size)
 {
-    struct request *request = parser->data;
+    struct http_request *request = parser->data;
     if (!request->head_read)
         buffer_add(&request->value, data, size);
     request->in_value = true;
     return 0;
 }
 
-static int read_url(struct request *request, struct http_parser_url *url)
+static int read_url(struct http_request *request, struct http_parser_url *url)
 {
     const char *text = request->target.data;
     if (strncasecmp(text, "http://", strlen("http://")) != 0 ||
@@ -145,13 +145,14 @@ static int read_url(struct request *request, struct http_parser_url *url)
     return destination_set_host(destination, host - bracket, size + 2 * bracket);
 }
 
-static void write_url_part(struct request *request, const struct http_parser_url *url, int part)
+static void write_url_part(struct http_request *request, const struct http_parser_url *url,
+                           int part)
 {
     buffer_add(request->out, request->target.data + url->field_data[part].off,
                url->field_data[part].len);
 }
 
-static void write_head(struct request *request, const struct http_parser_url *url)
+static void write_head(struct http_request *request, const struct http_parser_url *url)
 {
     const http_parser *parser = &request->parser;
     struct buffer *out = request->out;
@@ -176,7 +177,7 @@ static void write_head(struct request *request, const struct http_parser_url *ur
 
 static int on_request_head(http_parser *parser)
 {
-    struct request *request = parser->data;
+    struct http_request *request = parser->data;
     struct http_parser_url url = {0};
     if (end_header(request) < 0)
         return -1;
@@ -202,7 +203,7 @@ static int on_request_head(http_parser *parser)
 
 static int on_request_body(http_parser *parser, const char *data, size_t size)
 {
-    struct request *request = parser->data;
+    struct http_request *request = parser->data;
     bool chunked = size && parser->flags & F_CHUNKED;
     if (chunked)
         buffer_format(request->out, "%zx\r\n", size);
@@ -214,7 +215,7 @@ static int on_request_body(http_parser *parser, const char *data, size_t size)
 
 static int on_request_end(http_parser *parser)
 {
-    struct request *request = parser->data;
+    struct http_request *request = parser->data;
     if (parser->flags & F_CHUNKED && !request->is_tunnel)
         buffer_add_text(request->out, "0\r\n\r\n");
     request->complete = true;
@@ -222,14 +223,14 @@ static int on_request_end(http_parser *parser)
     return 0;
 }
 
-void request_begin(struct request *request, struct buffer *out)
+void request_begin(struct http_request *request, struct buffer *out)
 {
-    *request = (struct request){.out = out};
+    *request = (struct http_request){.out = out};
     library.http_parser_init(&request->parser, HTTP_REQUEST);
     request->parser.data = request;
 }
 
-ssize_t request_read(struct request *request, const char *data, size_t size)
+ssize_t request_read(struct http_request *request, const char *data, size_t size)
 {
     static const http_parser_settings callbacks = {
         .on_url = on_target,
@@ -243,7 +244,7 @@ ssize_t request_read(struct request *request, const char *data, size_t size)
     return used < 0 ? fail_within("the request is not understood") : used;
 }
 
-void request_free(struct request *request)
+void request_free(struct http_request *request)
 {
     buffer_free(&request->target);
     buffer_free(&request->name);
@@ -278,7 +279,7 @@ static int on_response_end(http_parser *parser)
     return 0;
 }
 
-void response_begin(struct response *response, const struct request *request)
+void response_begin(struct response *response, const struct http_request *request)
 {
     *response = (struct response){.to_head = request->is_head};
     library.http_parser_init(&response->parser, HTTP_RESPONSE);

@@ -14,7 +14,7 @@ enum {
 /* Loads libhttp-parser. Call it before the rest. */
 int http_load(void);
 
-struct request {
+struct http_request {
     bool head_read, complete;
     /* These are known once the head is read. */
     struct destination destination;
@@ -30,10 +30,10 @@ struct request {
  * `out` receives the request to forward. It is written afresh from the parsed parts, so the server
  * cannot see another host or another end of the body than the proxy did.
  */
-void request_begin(struct request *request, struct buffer *out);
+void request_begin(struct http_request *request, struct buffer *out);
 /* Returns how many bytes belong to this request. */
-ssize_t request_read(struct request *request, const char *data, size_t size);
-void request_free(struct request *request);
+ssize_t request_read(struct http_request *request, const char *data, size_t size);
+void request_free(struct http_request *request);
 
 /* A response passes unchanged. It is read only to find its end. */
 struct response {
@@ -43,6 +43,6 @@ struct response {
     bool to_head;
 };
 
-void response_begin(struct response *response, const struct request *request);
+void response_begin(struct response *response, const struct http_request *request);
 /* Returns how many bytes belong to this response. A size of 0 is the end of the connection. */
 ssize_t response_read(struct response *response, const char *data, size_t size);

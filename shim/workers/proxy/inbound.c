@@ -28,7 +28,7 @@ static const struct {
     {IN6ADDR_LOOPBACK_INIT, IN6ADDR_LOOPBACK_INIT},
 };
 
-static int supervisor;
+static int monitor;
 
 static uint16_t own_port(int socket)
 {
@@ -73,7 +73,7 @@ static void serve(int client)
     AUTO_BUFFER struct buffer input = {0};
     announce(client, &entry);
     AUTO_CLOSE int server = dial_workload(entry.event.port);
-    struct relay relay = {client, server, &entry, &input, .sandbox_end = &supervisor};
+    struct connection_relay relay = {client, server, &entry, &input, .sandbox_end = &monitor};
     if (server < 0 || relay_run(&relay) < 0) {
         reset_on_close(client);
         reset_on_close(server);
@@ -91,6 +91,6 @@ static void turn_away(int client)
 
 struct service inbound_service(int channel)
 {
-    supervisor = channel;
+    monitor = channel;
     return (struct service){serve, turn_away, FAREWELL_MS};
 }

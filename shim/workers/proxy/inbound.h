@@ -3,5 +3,5 @@
 
 #include "workers/proxy/server.h"
 
-/* `channel` is the one to the supervisor, whose shutdown tells that the workload has ended. */
+/* `channel` is the one to the monitor, whose shutdown tells that the workload has ended. */
 struct service inbound_service(int channel);

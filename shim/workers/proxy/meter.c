@@ -23,14 +23,14 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, entry) entries = TAILQ_HEAD_INITIALIZER(entries);
 static struct cap caps[2];
 static bool slot_taken[EGRESS_SLOTS + 1];
-static int supervisor;
+static int monitor;
 static bool inbound;
 static uint64_t traffic_news_due_ms;
 
 void meter_begin(int channel, const struct egress_setup *setup)
 {
     const struct egress_settings *settings = setup->settings;
-    supervisor = channel;
+    monitor = channel;
     inbound = setup->role == ROLE_INBOUND;
     caps[SENT] = (struct cap){"max_sent", inbound ? UNLIMITED : settings->max_sent, false};
     caps[RECEIVED] =
@@ -41,7 +41,7 @@ void meter_begin(int channel, const struct egress_setup *setup)
 static void report(struct entry *entry, bool open)
 {
     entry->event.open = open;
-    if (channel_send(supervisor, PROXY_EVENT, &entry->event, sizeof entry->event, NULL, 0) < 0)
+    if (channel_send(monitor, PROXY_EVENT, &entry->event, sizeof entry->event, NULL, 0) < 0)
         _exit(1);
 }
 
@@ -108,7 +108,7 @@ int meter_check_caps(void)
 static void tell_of_traffic(void)
 {
     uint64_t now = clock_monotonic_ms();
-    if (now >= traffic_news_due_ms && channel_say(supervisor, PROXY_TRAFFIC) == 0)
+    if (now >= traffic_news_due_ms && channel_say(monitor, PROXY_TRAFFIC) == 0)
         traffic_news_due_ms = now + TRAFFIC_NEWS_MS;
 }
 

@@ -11,11 +11,11 @@
 
 enum proxy_message {
     PROXY_UNPRIVILEGED = 1, /* proxy to its helper */
-    PROXY_LISTENER,         /* helper or supervisor to proxy, with the socket */
-    PROXY_READY,            /* proxy to supervisor, and after it: */
+    PROXY_LISTENER,         /* helper or monitor to proxy, with the socket */
+    PROXY_READY,            /* proxy to monitor, and after it: */
     PROXY_EVENT,            /* a struct egress_event */
     PROXY_TRAFFIC,          /* an inbound connection is carrying bytes */
-    PROXY_CPUS,             /* supervisor to proxy: the sandbox's new limit, a uint64_t */
+    PROXY_CPUS,             /* monitor to proxy: the sandbox's new limit, a uint64_t */
     PROXY_CLIENT,           /* proxy to resolver, with a socket on which a name waits */
 };
 
@@ -38,7 +38,7 @@ _Noreturn void meter_end(void);
 
 /* `destination` is NULL when the client named none. */
 void meter_open(struct entry *entry, const struct destination *destination);
-/* Tells the supervisor before anything leaves, so that the log does not depend on the proxy's life.
+/* Tells the monitor before anything leaves, so that the log does not depend on the proxy's life.
  * `address` is the one about to be dialled, or NULL for a lookup. */
 void meter_announce(struct entry *entry, const struct in6_addr *address);
 /* Fails once either of the policy's caps has been reached. */

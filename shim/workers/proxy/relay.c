@@ -54,7 +54,7 @@ static int fill_tunnel(struct flow *flow)
     return size < 0 ? -1 : 0;
 }
 
-static int fill_request(struct relay *relay, struct flow *flow)
+static int fill_request(struct connection_relay *relay, struct flow *flow)
 {
     ssize_t size = receive(flow->from, relay->input);
     if (size <= 0)
@@ -67,7 +67,7 @@ static int fill_request(struct relay *relay, struct flow *flow)
     return 0;
 }
 
-static int fill_response(struct relay *relay, struct flow *flow)
+static int fill_response(struct connection_relay *relay, struct flow *flow)
 {
     if (receive(flow->from, flow->pending) < 0)
         return -1;
@@ -79,7 +79,7 @@ static int fill_response(struct relay *relay, struct flow *flow)
     return 0;
 }
 
-static int fill(struct relay *relay, struct flow *flow)
+static int fill(struct connection_relay *relay, struct flow *flow)
 {
     int result = !relay->request           ? fill_tunnel(flow)
                  : flow->direction == SENT ? fill_request(relay, flow)
@@ -118,17 +118,17 @@ static struct pollfd next_wait(const struct flow *flow)
     return (struct pollfd){flow->ended ? -1 : flow->from, POLLIN, 0};
 }
 
-static int advance(struct relay *relay, struct flow *flow)
+static int advance(struct connection_relay *relay, struct flow *flow)
 {
     if (!flow->pending->size && fill(relay, flow) < 0)
         return -1;
     return flow->pending->size ? drain(flow) : 0;
 }
 
-int relay_run(struct relay *relay)
+int relay_run(struct connection_relay *relay)
 {
     AUTO_BUFFER struct buffer answer = {0};
-    struct request *request = relay->request;
+    struct http_request *request = relay->request;
     struct flow up = {
         .direction = SENT,
         .from = relay->client,

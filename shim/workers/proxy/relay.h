@@ -9,12 +9,12 @@ enum {
     RELAY_IDLE_MINUTES = 15
 };
 
-struct relay {
+struct connection_relay {
     int client, server;
     struct entry *entry;
     struct buffer *input; /* from the client, and not yet handled */
     /* Both are NULL for a tunnel. The request's head has been read. */
-    struct request *request;
+    struct http_request *request;
     struct response *response;
     /*
      * For an inbound connection, a socket that is shut down when the workload has ended. Such a
@@ -24,7 +24,7 @@ struct relay {
 };
 
 /* Runs until the response is complete, or both ends of a tunnel have closed. */
-int relay_run(struct relay *relay);
+int relay_run(struct connection_relay *relay);
 
 /* Appends what has arrived, waiting for it until `due_ms`. Returns its size; 0 at the end. */
 ssize_t receive_by(int fd, struct buffer *out, uint64_t due_ms);

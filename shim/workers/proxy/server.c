@@ -110,7 +110,7 @@ static void add_wait(int fd)
 
 static void accept_client(struct pollfd *listener)
 {
-    if (listener->revents & POLLHUP) { /* the supervisor has closed the port */
+    if (listener->revents & POLLHUP) { /* the monitor has closed the port */
         close_fd(&listener->fd);
         *listener = waits[--wait_count];
         return;
