@@ -8,14 +8,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import AuditLog, wait_until
+from support import BUSYBOX, AuditLog, wait_until
 from support.commands import TIMEOUT
 from support.proxy import helpers, only
+from test_gvisor import gvisor  # noqa: F401
 from test_sandbox_rootless import AS_USER, UID, user  # noqa: F401
 
 CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER = 0, 1, 2, 3
 SYS_PTRACE, SYS_ADMIN, LEASE = 19, 21, 28
-WORKERS = {"agentsbx-meter": "meter"}
+WORKERS = {"agentsbx-meter": "meter", "agentsbx-sweep": "sweeper"}
 SCRIPT = "ln -s /etc/shadow trap; echo ready; exec sleep 600"
 
 
@@ -93,6 +94,13 @@ def test_the_meter_is_a_stranger_that_sees_only_the_sandbox(container, tmp_path)
     assert tops and not [top for top in tops for ours in host if os.path.samestat(top, ours)]
 
 
+def test_under_a_delegate_the_meter_has_one_file_capability(docker, gvisor, share):  # noqa: F811
+    docker.start("-v", f"{share}:/w", BUSYBOX, "sleep", "600", runtime=gvisor.runtime)
+    meter = confined("agentsbx-meter")
+    assert capabilities(meter) == {DAC_READ_SEARCH}
+    assert os.path.samefile(meter / "root/w", share)
+
+
 def test_the_monitor_has_one_thread(container):
     assert container.state()["status"] == "running"
     monitor = Path("/proc") / status(confined("agentsbx-meter"))["PPid"]
@@ -107,6 +115,43 @@ def test_without_root_the_meter_sees_only_the_sandbox(user):  # noqa: F811
         assert os.readlink(meter / "ns/user") != os.readlink("/proc/self/ns/user")
         assert user.binary.exists() and (meter / "root/bin/sh").exists()
         assert not (meter / "root" / (user.home / "state").relative_to("/")).exists()
+
+
+def test_the_sweeper_can_change_only_its_share(agentsbx, container, share, tmp_path):
+    sweeper = confined("agentsbx-sweep")
+    assert capabilities(sweeper) == {CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER, LEASE}
+
+    def seen(path):
+        return sweeper / "root" / path.relative_to("/")
+
+    (seen(share) / "inside").touch()
+    (tmp_path / "outside").touch()
+    with pytest.raises(OSError, match="Read-only file system"):
+        (seen(tmp_path) / "outside").write_text("changed")
+    mounts = [line.split() for line in (sweeper / "mountinfo").read_text().splitlines()]
+    assert [mount[4] for mount in mounts if mount[5].startswith("rw")] == [str(share)]
+    assert all(os.path.samefile(held, share) for held in folders_held(sweeper))
+
+    log = agentsbx.audit.files()[0]
+    assert container.id in log.read_text() and not list(seen(log.parent).iterdir())
+
+
+def test_without_root_the_sweeper_has_a_filter_and_few_variables(user):  # noqa: F811
+    user.env["PRIVATE"] = "hunter2"
+    with without_root(user) as client:
+        sweeper = confined("agentsbx-sweep")
+        assert capabilities(sweeper) == set()
+        assert b"hunter2" in Path(f"/proc/{client.pid}/environ").read_bytes()
+        assert b"hunter2" not in (sweeper / "environ").read_bytes()
+
+
+def test_the_sweep_after_the_monitors_death_is_logged(agentsbx, container, share):
+    assert (share / "trap").is_symlink()
+    os.kill(int(status(confined("agentsbx-meter"))["PPid"]), signal.SIGKILL)
+    wait_until(lambda: not (share / "trap").is_symlink(), "the last sweep")
+    container.wait()
+    container.delete()
+    assert agentsbx.audit.one(container.id, "swept")["path"] == "trap"
 
 
 @pytest.mark.parametrize("name", WORKERS)

@@ -4,10 +4,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "base/units.h"
 #include "workers/folders/inode.h"
-#include "workers/folders/sweep/sweep.h"
+#include "workers/folders/sweep/sweep_note.h"
+#include "workers/folders/sweep/sweeper_confine.h"
 
 static struct audit_settings audit;
 static const char *notice;
@@ -77,6 +79,7 @@ static void sweep(void)
     AUTO_CLOSE int request = sweeper_request(state_dir);
     assert_ok(request);
     assert_ok(sweeper_result(request, &notice));
+    assert_ok(sweeper_log(state_dir, "box", &audit));
 }
 
 static const char *output_of(const char *script)
@@ -128,8 +131,8 @@ static void makes_absolute_inner_links_relative(void **state)
 static void a_replaced_folder_fails_the_start(void **state)
 {
     (void)state;
-    struct sweep sweep = {0};
-    assert_int_equal(sweep_add_folder(&sweep, &(struct shared_folder){top, "/w", 1, 1, {0}}), -1);
+    struct swept_folder folder = {.source = top, .top = {.st_dev = 1, .st_ino = 1}};
+    assert_int_equal(sweep_open_folder(&folder), FOLDER_GONE);
     assert_non_null(strstr(error_text(), "was replaced"));
 }
 
@@ -279,8 +282,76 @@ static void finish_does_the_work_of_a_killed_sweeper(void **state)
     assert_int_equal(kill(sweeper.pid, SIGKILL), 0);
     finish();
     assert_left("old");
+    assert_logged("\"path\":\"pipe\""); /* which no one had logged */
     assert_logged("\"path\":\"new\"");
     assert_logged("\"path\":\".git/hooks\"");
+}
+
+enum ability {
+    WRITES_INSIDE = 1,
+    WRITES_OUTSIDE = 2,
+    SIGNALS = 4,
+    UNCONFINED = 8,
+};
+
+/* Without the mount namespace, so that Landlock and the filter are tested alone. */
+static int abilities_of_child(bool confined)
+{
+    struct sweep sweep = {0};
+    struct filter filter;
+    int status, share = open("w", O_RDONLY | O_CLOEXEC);
+    LIST_ADD(&sweep.folders)->fd = share;
+    pid_t child = fork();
+    if (child == 0) {
+        if (confined && (sweeper_leave_parent(&share, 1, &filter) < 0 ||
+                         sweeper_drop_privileges(&sweep, &filter) < 0))
+            _exit(UNCONFINED);
+        _exit((openat(share, "new", O_WRONLY | O_CREAT, 0600) < 0 ? 0 : WRITES_INSIDE) |
+              (openat(share, "../secret", O_WRONLY) < 0 ? 0 : WRITES_OUTSIDE) |
+              (kill(getpid(), 0) < 0 ? 0 : SIGNALS));
+    }
+    close(share);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+static void a_confined_sweeper_writes_only_in_its_folders(void **state)
+{
+    (void)state;
+    bool has_landlock = syscall(SYS_landlock_create_ruleset, NULL, 0, 1) > 0;
+    assert_int_equal(abilities_of_child(false), WRITES_INSIDE | WRITES_OUTSIDE | SIGNALS);
+    assert_int_equal(abilities_of_child(true), WRITES_INSIDE | (has_landlock ? 0 : WRITES_OUTSIDE));
+}
+
+static int log_after_adding(const struct sweep_report *report, uint64_t number)
+{
+    AUTO_CLOSE int reports = openat(state_dir, SWEEP_REPORTS, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(reports, report, sizeof *report, report_offset(number)),
+                     sizeof *report);
+    return sweeper_log(state_dir, "box", &audit);
+}
+
+static void only_sound_reports_are_logged_and_each_once(void **state)
+{
+    (void)state;
+    const struct sweep_report sound = {.action = SWEPT_REMOVED, .kind = SWEPT_FIFO, .path = "p"};
+    struct sweep_report bad[] = {sound, sound, sound, sound, sound, sound};
+    bad[0].action = 0;
+    bad[1].action = SWEPT_ACTIONS;
+    bad[2].kind = SWEPT_KINDS;
+    bad[3].folder = 1;
+    memset(bad[4].path, 'x', sizeof sound.path);
+    memset(bad[5].detail, 'x', sizeof sound.detail);
+    start(":");
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        assert_int_equal(log_after_adding(&bad[i], 0), -1);
+        assert_string_equal(error_text(), "the sweeper sent a malformed report");
+    }
+    assert_ok(log_after_adding(&sound, 0));
+    finish();
+    assert_logged("\"path\":\"p\",\"kind\":\"fifo\",\"action\":\"removed\"");
+    assert_string_equal(output_of("cat log/*.jsonl | wc -l"), "1\n");
 }
 
 /* The files keep the survey busy until the channel is closed. */
@@ -328,6 +399,8 @@ int main(void)
         TEST(long_links_share_a_budget),
         TEST(sweeps_when_abandoned_and_leaves_no_state),
         TEST(finish_does_the_work_of_a_killed_sweeper),
+        TEST(only_sound_reports_are_logged_and_each_once),
+        TEST(a_confined_sweeper_writes_only_in_its_folders),
         TEST(a_creator_that_dies_during_the_survey_leaves_no_sweep_owed),
         TEST(a_missing_folder_fails_the_start),
     };

@@ -19,15 +19,14 @@ static struct {
     _Atomic bool overdrawn;
     struct budget budget; /* for the process whose turn it is */
 } * shared;
-static struct cgroups sandbox;
 static int counter = -1;
 
 int pacing_begin(const struct cgroups *cgroups, uint64_t millicpus)
 {
+    (void)cgroups;
     shared_memory_free(shared, sizeof *shared);
     if (!(shared = shared_memory_for_workers(sizeof *shared)))
         return -1;
-    sandbox = *cgroups;
     shared->millicpus = millicpus;
     return 0;
 }
@@ -55,7 +54,7 @@ static bool is_overdrawn(uint64_t now_ms)
     if (now_ms < turn ||
         !atomic_compare_exchange_strong(&shared->next_turn_ms, &turn, now_ms + STEP_MS / 2))
         return shared->overdrawn;
-    uint64_t sandbox_ns = counter >= 0 ? cgroup_cpu_read_ns(counter) : cgroup_cpu_ns(&sandbox);
+    uint64_t sandbox_ns = cgroup_cpu_read_ns(counter);
     struct cpu_times now = {clock_read_ns(CLOCK_MONOTONIC), sandbox_ns + shared->proxies_ns,
                             shared->own_ns};
     struct budget budget = shared->budget;

@@ -1,5 +1,5 @@
 /*
- * Keeps the monitors and the sweeper of one sandbox within its CPU limit. They are outside its
+ * Keeps the monitors and the workers of one sandbox within its CPU limit. They are outside its
  * cgroup, so without this a workload could have them work for it at the host's expense.
  */
 #pragma once
@@ -8,7 +8,7 @@
 
 /* Call it before any of them is forked. */
 int pacing_begin(const struct cgroups *cgroups, uint64_t millicpus);
-/* For a worker, which cannot see the cgroup: what cgroup_cpu_open gave. */
+/* In each of them: what cgroup_cpu_open gave for the sandbox. Without it, that counts as idle. */
 void pacing_use_counter(int cpu_counter);
 void pacing_set_limit(uint64_t millicpus);
 /* For a proxy, which keeps to a budget of its own: what it has used is not there to borrow. */

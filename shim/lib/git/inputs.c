@@ -20,7 +20,7 @@ enum {
 };
 
 /* One repository, as git sees it from one folder. */
-struct view {
+struct repository_view {
     struct git_survey *survey;
     const char *top, *gitdir, *repository;
     git_settings settings;
@@ -38,7 +38,8 @@ static bool holds(const char *folder, const char *name)
     return faccessat(AT_FDCWD, path_from(folder, name), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static struct git_input offer(struct view *view, enum git_input_kind kind, const char *path)
+static struct git_input offer(struct repository_view *view, enum git_input_kind kind,
+                              const char *path)
 {
     struct git_input input = {kind,      path,         route_follow(path),
                               view->top, view->gitdir, view->repository};
@@ -69,7 +70,7 @@ static const char *home_of(const char *name, uid_t uid)
 }
 
 /* A path may start with ~, ~USER or $HOME. */
-static const char *expand(const struct view *view, const char *base, const char *path)
+static const char *expand(const struct repository_view *view, const char *base, const char *path)
 {
     const char *first = arena_copy(path, strcspn(path, "/"));
     const char *home = TEXT_IS_ONE_OF(first, "~", "$HOME") ? view->survey->home
@@ -80,7 +81,7 @@ static const char *expand(const struct view *view, const char *base, const char 
 
 /* Every include counts, since the sandbox can bring about the condition of an includeIf. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_INCLUDE_DEPTH bounds it */
-static void read_settings(struct view *view, const char *path, int depth)
+static void read_settings(struct repository_view *view, const char *path, int depth)
 {
     AUTO_BUFFER struct buffer text = {0};
     git_settings found = {0};
@@ -97,8 +98,8 @@ static void read_settings(struct view *view, const char *path, int depth)
     }
 }
 
-struct listing {
-    struct view *view;
+struct input_listing {
+    struct repository_view *view;
     const char *path;
     bool any_mode;
 };
@@ -106,7 +107,7 @@ struct listing {
 /* No hook's name has a dot, which leaves out git's samples and what was set aside before. */
 static enum walk_next offer_hook(void *owner, const struct walk_entry *entry)
 {
-    const struct listing *folder = owner;
+    const struct input_listing *folder = owner;
     struct stat file;
     git_work += WORK_PER_INPUT;
     if (entry->type != DT_DIR && !strchr(entry->name, '.') &&
@@ -118,12 +119,12 @@ static enum walk_next offer_hook(void *owner, const struct walk_entry *entry)
 
 static enum walk_next offer_old_remote(void *owner, const struct walk_entry *entry)
 {
-    const struct listing *folder = owner;
+    const struct input_listing *folder = owner;
     offer(folder->view, GIT_OLD_REMOTE, path_from(folder->path, entry->name));
     return WALK_SKIP;
 }
 
-static void list_folder(struct listing listing,
+static void list_folder(struct input_listing listing,
                         enum walk_next (*visit)(void *, const struct walk_entry *))
 {
     struct route route = route_follow(listing.path);
@@ -132,12 +133,12 @@ static void list_folder(struct listing listing,
         walk_tree(folder, WALK_SKIP_FORBIDDEN, visit, &listing);
 }
 
-static void offer_hooks(struct view *view, const char *path, bool any_mode)
+static void offer_hooks(struct repository_view *view, const char *path, bool any_mode)
 {
     struct route route = route_follow(path);
     if (!text_equal(route.end, view->top))
         offer(view, GIT_FOLDER, path);
-    list_folder((struct listing){view, path, any_mode}, offer_hook);
+    list_folder((struct input_listing){view, path, any_mode}, offer_hook);
 }
 
 static bool is_interpreter(const char *program)
@@ -174,7 +175,7 @@ static strings files_in_command(const char *command)
     return files;
 }
 
-static void offer_named(struct view view, enum git_effect effect, const char *base,
+static void offer_named(struct repository_view view, enum git_effect effect, const char *base,
                         const char *name)
 {
     bool relative = *expand(&view, ".", name) != '/';
@@ -196,7 +197,7 @@ static void offer_named(struct view view, enum git_effect effect, const char *ba
 }
 
 /* Git runs programs from the top of the worktree or, as in a bare repository, from the gitdir. */
-static void follow_settings(struct view *view, git_settings settings)
+static void follow_settings(struct repository_view *view, git_settings settings)
 {
     strings bases = STRINGS(view->top);
     if (!text_equal(view->gitdir, view->top))
@@ -230,7 +231,8 @@ const char *git_pointer_target(const struct git_input *pointer)
 }
 
 /* Where the pointer of this name leads, or the folder of this name; NULL if nowhere. */
-static const char *follow_pointer(struct view *view, const char *folder, const char *name)
+static const char *follow_pointer(struct repository_view *view, const char *folder,
+                                  const char *name)
 {
     struct git_input input = offer(view, GIT_POINTER, path_from(folder, name));
     const char *target = git_pointer_target(&input);
@@ -240,7 +242,7 @@ static const char *follow_pointer(struct view *view, const char *folder, const c
 
 static void survey_repository(struct git_survey *survey, const char *top, const char *gitdir)
 {
-    struct view view = {survey, top, gitdir, gitdir, {0}, 0};
+    struct repository_view view = {survey, top, gitdir, gitdir, {0}, 0};
     const char *common = follow_pointer(&view, gitdir, "commondir");
     view.repository = common ? common : gitdir;
     read_settings(&view, path_from(view.repository, "config"), 0);
@@ -252,15 +254,15 @@ static void survey_repository(struct git_survey *survey, const char *top, const 
     offer(&view, GIT_STRATEGY, path_from(gitdir, "rebase-merge/strategy"));
     offer(&view, GIT_PICK_OPTIONS, path_from(gitdir, "sequencer/opts"));
     offer(&view, GIT_APPLY_OPTIONS, path_from(gitdir, "rebase-apply/apply-opt"));
-    list_folder((struct listing){&view, path_from(view.repository, "remotes"), true},
+    list_folder((struct input_listing){&view, path_from(view.repository, "remotes"), true},
                 offer_old_remote);
-    list_folder((struct listing){&view, path_from(view.repository, "branches"), true},
+    list_folder((struct input_listing){&view, path_from(view.repository, "branches"), true},
                 offer_old_remote);
 }
 
 void git_survey_folder(struct git_survey *survey, const char *folder)
 {
-    struct view view = {.survey = survey, .top = folder, .repository = folder};
+    struct repository_view view = {.survey = survey, .top = folder, .repository = folder};
     const char *gitdir = holds(folder, ".git") ? follow_pointer(&view, folder, ".git") : NULL;
     if (gitdir)
         survey_repository(survey, folder, gitdir);
@@ -271,7 +273,7 @@ void git_survey_folder(struct git_survey *survey, const char *folder)
 }
 
 /* The variables are the user's own when the runtime is called as `sandbox`. */
-static void read_common_settings(struct view *view)
+static void read_common_settings(struct repository_view *view)
 {
     static const struct {
         const char *variable, *rest;
@@ -289,7 +291,7 @@ static void read_common_settings(struct view *view)
 
 void git_survey_around(struct git_survey *survey, const char *shared_folder)
 {
-    struct view view = {.survey = survey};
+    struct repository_view view = {.survey = survey};
     struct stat folder;
     if (text_equal(survey->around, path_parent(shared_folder)))
         return;

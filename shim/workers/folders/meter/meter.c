@@ -27,7 +27,7 @@ enum {
  * event.
  */
 static const struct call_list disk_calls = {
-    "fcntl fstat fstatfs getdents64 geteuid getuid kcmp lseek newfstatat openat "
+    "fstat fstatfs getdents64 geteuid getuid kcmp lseek newfstatat openat "
     "openat2 readlinkat stat statx wait4",
     (const struct call_condition[]){
         {"fanotify_init", {{0, FAN_REPORT_FID, FAN_REPORT_FID}}},

@@ -27,7 +27,7 @@ union handle {
     char bytes[sizeof(struct file_handle) + MAX_HANDLE_SZ];
 };
 
-struct event {
+struct claim_event {
     bool moved, written;
     const void *filesystem;
     struct file_handle *dir;
@@ -148,7 +148,7 @@ static bool is_gone(void)
 }
 
 /* It brings no trap with it, so it is no reason for a walk. */
-static bool is_plain(const struct stat *status, const struct event *event)
+static bool is_plain(const struct stat *status, const struct claim_event *event)
 {
     return S_ISREG(status->st_mode) || (S_ISDIR(status->st_mode) && !event->moved);
 }
@@ -164,7 +164,7 @@ static bool is_named(const struct claims *claims, const char *name)
 
 /* Looks at what has the name now. If that came later, it has a later event. False if unsure. */
 static bool claim_in(struct claims *claims, const struct watched_mount *mount,
-                     const struct event *event)
+                     const struct claim_event *event)
 {
     AUTO_CLOSE int dir = open_by_handle_at(mount->fd, event->dir, O_PATH | O_CLOEXEC);
     struct stat status, parent;
@@ -197,7 +197,7 @@ static bool claim_in(struct claims *claims, const struct watched_mount *mount,
 
 /* A repository that someone else makes or moves in is as open to the sandbox as any other, and only
  * a walk finds it. */
-static void note_others(struct claims *claims, const struct event *event, bool is_folder)
+static void note_others(struct claims *claims, const struct claim_event *event, bool is_folder)
 {
     if (!event->dir || !(is_named(claims, event->name) || (is_folder && event->moved)))
         return;
@@ -216,8 +216,8 @@ static bool take_event(struct claims *claims, char *record, size_t size)
     if (head.mask & FAN_Q_OVERFLOW)
         return false;
 
-    struct event event = {.moved = head.mask & FAN_MOVED_TO,
-                          .written = head.mask & FAN_CLOSE_WRITE};
+    struct claim_event event = {.moved = head.mask & FAN_MOVED_TO,
+                                .written = head.mask & FAN_CLOSE_WRITE};
     for (size_t at = head.metadata_len; at < size;) {
         struct fanotify_event_info_fid *info = (void *)(record + at);
         struct file_handle *handle = (void *)info->handle;

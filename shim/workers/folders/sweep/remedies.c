@@ -32,35 +32,39 @@ static void failed_at(struct sweep *sweep, const struct spot *spot)
     remedy_failed(sweep, spot->folder);
 }
 
-static void record(struct sweep *sweep, const struct spot *spot, const char *action,
-                   const char *kind, struct pair detail)
+void remedy_report(struct sweep *sweep, const struct swept_folder *folder,
+                   struct sweep_report *report, const char *path, const char *detail)
 {
-    if (sweep->recorded++ >= MAX_RECORDS) {
-        sweep->unrecorded++;
+    report->folder = folder->number;
+    snprintf(report->path, sizeof report->path, "%s", path);
+    snprintf(report->detail, sizeof report->detail, "%s", detail ? detail : "");
+    /* The next report takes the place of one that was cut short. */
+    if (lseek(sweep->reports, report_offset(sweep->reported), SEEK_SET) >= 0 &&
+        write_all(sweep->reports, report, sizeof *report) == 0) {
+        sweep->reported++;
         return;
     }
-    struct audit_record record;
-    audit_begin(&record, sweep->id, EVENT_SWEPT);
-    json_put_text(&record.json, "folder", spot->folder->source);
-    json_put_bytes(&record.json, "path", spot->path, strnlen(spot->path, PATH_MAX));
-    json_put_text(&record.json, "kind", kind);
-    json_put_text(&record.json, detail.key, detail.value);
-    json_put_text(&record.json, "action", action);
-    if (audit_commit(&record, sweep->audit) < 0)
-        remedy_failed(sweep, spot->folder);
+    error_set(errno, "report the change to %.200s", path);
+    remedy_failed(sweep, folder);
+}
+
+static void record(struct sweep *sweep, const struct spot *spot, enum swept_action action,
+                   enum swept_kind kind, const char *detail)
+{
+    if (sweep->recorded++ >= MAX_RECORDS)
+        sweep->unrecorded++;
+    else
+        remedy_report(sweep, spot->folder, &(struct sweep_report){.action = action, .kind = kind},
+                      spot->path, detail);
 }
 
 void remedy_record_rest(struct sweep *sweep, const struct swept_folder *folder)
 {
     if (!sweep->unrecorded)
         return;
-    struct audit_record record;
-    audit_begin(&record, sweep->id, EVENT_SWEPT);
-    json_put_text(&record.json, "folder", folder->source);
-    json_put_number(&record.json, "dropped", sweep->unrecorded);
+    struct sweep_report rest = {.action = SWEPT_DROPPED, .dropped = (uint32_t)sweep->unrecorded};
     sweep->unrecorded = 0;
-    if (audit_commit(&record, sweep->audit) < 0)
-        remedy_failed(sweep, folder);
+    remedy_report(sweep, folder, &rest, "", NULL);
 }
 
 static void tell(struct sweep *sweep, const struct spot *spot, const char *what)
@@ -155,7 +159,7 @@ void remedy_placeholder(struct sweep *sweep, const struct spot *spot, const char
 {
     const char *text =
         link_target ? arena_format(LINK_PLACEHOLDER "%s\n", link_target) : FIFO_PLACEHOLDER;
-    const char *action = "replaced";
+    enum swept_action action = SWEPT_REPLACED;
     if (!is_still(spot, link_target ? S_IFLNK : S_IFIFO))
         return;
     if (entry_replace(spot->dir, spot->name, S_IFREG, text, strlen(text)) < 0) {
@@ -164,19 +168,17 @@ void remedy_placeholder(struct sweep *sweep, const struct spot *spot, const char
             failed_at(sweep, spot);
             return;
         }
-        action = "removed";
+        action = SWEPT_REMOVED;
     }
     tell(sweep, spot, link_target ? arena_format("a link to %s", link_target) : "a FIFO");
-    record(sweep, spot, action, link_target ? "link" : "fifo",
-           (struct pair){"target", link_target});
+    record(sweep, spot, action, link_target ? SWEPT_LINK : SWEPT_FIFO, link_target);
 }
 
 void remedy_repoint(struct sweep *sweep, const struct spot *spot, mode_t mode, const char *text)
 {
     /* After a failure it still leads out, and is dealt with as such. */
     if (is_still(spot, mode) && entry_replace(spot->dir, spot->name, mode, text, strlen(text)) == 0)
-        record(sweep, spot, "repointed", S_ISLNK(mode) ? "link" : "git",
-               (struct pair){"target", text});
+        record(sweep, spot, SWEPT_REPOINTED, S_ISLNK(mode) ? SWEPT_LINK : SWEPT_GIT, text);
 }
 
 const char *remedy_set_aside(struct sweep *sweep, const struct spot *spot, const char *what)
@@ -201,7 +203,7 @@ void remedy_refuse(struct sweep *sweep, const struct spot *spot, const char *wha
 {
     const char *name = remedy_set_aside(sweep, spot, what);
     if (name)
-        record(sweep, spot, "renamed", "git", (struct pair){"renamed", name});
+        record(sweep, spot, SWEPT_RENAMED, SWEPT_GIT, name);
 }
 
 void remedy_switch_off(struct sweep *sweep, const struct spot *spot, const struct buffer *text,
@@ -230,5 +232,5 @@ void remedy_switch_off(struct sweep *sweep, const struct spot *spot, const struc
     name = arena_format("%.*s%.60s", (int)strcspn(name, "."), name, key ? key : "");
     name = arena_format("%.100s%s", name, settings.count > 1 ? " and more" : "");
     tell(sweep, spot, arena_format("git's setting %s", name));
-    record(sweep, spot, "switched off", "git", (struct pair){"setting", name});
+    record(sweep, spot, SWEPT_SWITCHED_OFF, SWEPT_GIT, name);
 }

@@ -26,7 +26,7 @@ int spot_open_parent(const struct swept_folder *folder, const char *path);
 /* Puts a link, or a file with this text, in the entry's place in one step. Sets errno only. */
 int entry_replace(int dir, const char *name, mode_t mode, const char *text, size_t size);
 
-/* Each of these records what it did. A failure is kept for the end of the sweep. */
+/* Each of these reports what it did. A failure is kept for the end of the sweep. */
 void remedy_placeholder(struct sweep *sweep, const struct spot *spot, const char *link_target);
 /* Gives a link or one of git's pointers a new text, which means on the host what the old one did in
  * the sandbox. */
@@ -34,9 +34,12 @@ void remedy_repoint(struct sweep *sweep, const struct spot *spot, mode_t mode, c
 void remedy_switch_off(struct sweep *sweep, const struct spot *spot, const struct buffer *text,
                        git_settings settings);
 void remedy_refuse(struct sweep *sweep, const struct spot *spot, const char *what);
-/* The same, but the caller writes the record. Returns the new name, or NULL. */
+/* The same, but the caller makes the report. Returns the new name, or NULL. */
 const char *remedy_set_aside(struct sweep *sweep, const struct spot *spot, const char *what);
 
-/* Writes one record that counts those which were too many to record. */
+/* Fills in the report's folder and texts, and hands it over. `detail` may be NULL. */
+void remedy_report(struct sweep *sweep, const struct swept_folder *folder,
+                   struct sweep_report *report, const char *path, const char *detail);
+/* Makes one report that counts those which were too many to report. */
 void remedy_record_rest(struct sweep *sweep, const struct swept_folder *folder);
 void remedy_failed(struct sweep *sweep, const struct swept_folder *folder);

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "workers/folders/inode.h"
+#include "workers/folders/sweep/overlap.h"
 #include "workers/folders/sweep/remedies.h"
 
 static bool exists(const struct swept_folder *folder, const char *path)
@@ -55,13 +56,8 @@ static bool record_new_protected(struct sweep *sweep, const struct swept_folder 
         if (!*path || !protected_exists(folder, *path, &absent))
             continue;
         const char *aside = set_aside(sweep, folder, *path);
-        struct audit_record record;
-        audit_begin(&record, sweep->id, EVENT_PROTECTED);
-        json_put_text(&record.json, "folder", folder->source);
-        json_put_text(&record.json, "path", *path);
-        json_put_text(&record.json, "renamed", aside);
-        if (audit_commit(&record, sweep->audit) < 0)
-            remedy_failed(sweep, folder);
+        remedy_report(sweep, folder, &(struct sweep_report){.action = SWEPT_PROTECTED}, *path,
+                      aside);
         if (!aside)
             *path = NULL;
         renamed |= aside != NULL;
@@ -92,21 +88,22 @@ int sweep_run(struct sweep *sweep)
     return sweep->failure[0] ? fail("%s", sweep->failure) : 0;
 }
 
-int sweep_add_folder(struct sweep *sweep, const struct shared_folder *shared)
+enum folder_state sweep_open_folder(struct swept_folder *folder)
 {
-    struct swept_folder folder = {
-        .source = shared->source, .destination = shared->destination, .notable = shared->notable};
+    struct stat top;
     AUTO_CLOSE int fd =
-        open_resolved(AT_FDCWD, shared->source, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-    if (fd < 0 || fstat(fd, &folder.top) < 0)
-        return fail_errno("open the shared folder %s", shared->source);
+        open_resolved(AT_FDCWD, folder->source, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    if (fd < 0 || fstat(fd, &top) < 0) {
+        error_set(errno, "open the shared folder %s", folder->source);
+        return errno == ENOTDIR ? FOLDER_IS_FILE : errno == ENOENT ? FOLDER_GONE : FOLDER_FAILED;
+    }
     /* The mount makes the same check, so the two have the same folder. */
-    errno = ESTALE;
-    if (folder.top.st_dev != shared->device || folder.top.st_ino != shared->inode)
-        return fail("%s was replaced after it was checked", shared->source);
-    folder.fd = take_fd(&fd);
-    *LIST_ADD(&sweep->folders) = folder;
-    return 0;
+    if (!same_inode(&top, &folder->top)) {
+        error_set(0, "%s was replaced after it was checked", folder->source);
+        return FOLDER_GONE;
+    }
+    folder->fd = take_fd(&fd);
+    return FOLDER_OPEN;
 }
 
 /* The folder may itself be the first steps of a path, such as .git. It then stands as ".". */
@@ -125,36 +122,48 @@ static void note_unmade(struct swept_folder *folder, strings protect)
 
 int sweep_begin(struct sweep *sweep, const struct sweeper_setup *setup)
 {
-    sweep->id = setup->id;
     sweep->rootfs = setup->rootfs;
-    sweep->audit = setup->audit;
     sweep->aliases = setup->aliases;
     sweep->guards_git = setup->guards_git;
     sweep->is_root = geteuid() == 0;
     sweep->started_ns = file_clock_ns();
-    sweep->claims.names = STRINGS(".git", "HEAD", "objects", "refs", "commondir");
-    EACH(path, setup->protect)
-        strings_add(&sweep->claims.names, path_name(*path));
-    EACH(shared, setup->folders)
-        if (sweep_add_folder(sweep, shared) < 0 && errno != ENOTDIR)
+    strings sources = {0};
+    EACH(shared, setup->folders) {
+        struct swept_folder folder = {.number = (uint32_t)sweep->folders.count,
+                                      .source = shared->source,
+                                      .destination = shared->destination,
+                                      .top = {.st_dev = shared->device, .st_ino = shared->inode},
+                                      .notable = shared->notable};
+        enum folder_state state = sweep_open_folder(&folder);
+        if (state == FOLDER_IS_FILE)
+            continue;
+        if (state != FOLDER_OPEN)
             return -1;
-    EACH(folder, sweep->folders) {
-        folder->watched = claims_watch(&sweep->claims, folder->fd, folder->source);
-        note_unmade(folder, setup->protect);
-        links_remember(sweep, folder);
+        *LIST_ADD(&sweep->folders) = folder;
+        strings_add(&sources, folder.source);
     }
     if (sweep->guards_git)
-        git_remember(sweep, setup->pinned);
-    return sweep->failure[0] ? fail("%s", sweep->failure) : 0;
+        sweep->others_since_ns = overlap_join(sources, sweep->started_ns);
+    return 0;
 }
 
-void sweep_end(struct sweep *sweep)
+void sweep_watch(struct sweep *sweep, strings protect)
 {
+    claims_open(&sweep->claims);
+    sweep->claims.names = STRINGS(".git", "HEAD", "objects", "refs", "commondir");
+    EACH(path, protect)
+        strings_add(&sweep->claims.names, path_name(*path));
     EACH(folder, sweep->folders) {
-        close_fd(&folder->fd);
-        buffer_free(&folder->repositories);
+        folder->watched = claims_watch(&sweep->claims, folder->fd, folder->source);
+        note_unmade(folder, protect);
     }
-    buffer_free(&sweep->notice);
-    table_free(&sweep->before);
-    claims_release(&sweep->claims);
+}
+
+int sweep_survey(struct sweep *sweep, strings pinned)
+{
+    EACH(folder, sweep->folders)
+        links_remember(sweep, folder);
+    if (sweep->guards_git)
+        git_remember(sweep, pinned);
+    return sweep->failure[0] ? fail("%s", sweep->failure) : 0;
 }

@@ -2,9 +2,17 @@
 #pragma once
 
 #include "workers/folders/sweep/claims.h"
+#include "workers/folders/sweep/reports.h"
 #include "workers/folders/sweep/sweeper.h"
 
+enum sweeper_message {
+    SWEEPER_WATCHING = 1, /* from the sweeper, on its channel */
+    SWEEPER_COUNTER,      /* to it there; fds: the sandbox's CPU counter */
+    SWEEPER_SWEPT,        /* to whoever connects, which is the request; struct sweep_outcome */
+};
+
 struct swept_folder {
+    uint32_t number; /* its place in the note */
     const char *source, *destination;
     int fd;
     struct stat top;
@@ -15,8 +23,7 @@ struct swept_folder {
 };
 
 struct sweep {
-    const char *id, *rootfs;
-    const struct audit_settings *audit;
+    const char *rootfs;
     pairs aliases;
     bool is_root, guards_git;
     uint64_t started_ns;
@@ -25,6 +32,9 @@ struct sweep {
         before; /* keys for the links, FIFOs and git's inputs that were there at the start */
     struct claims claims;
     size_t recorded;
+    int reports;              /* the file */
+    uint64_t reported;        /* how many it holds */
+    uint64_t others_since_ns; /* when the first other sandbox that shares these folders started */
 
     /* Of the latest sweep. */
     size_t disarmed, unrecorded;
@@ -32,15 +42,30 @@ struct sweep {
     char failure[ERROR_MAX];
 };
 
-/* Opens the folders, watches them if the caller has opened `claims`, and notes what is in them. */
+enum folder_state {
+    FOLDER_OPEN,
+    FOLDER_IS_FILE,
+    FOLDER_GONE, /* or another has taken its place */
+    FOLDER_FAILED,
+};
+
+/* sweeper.c: the process, and the one that teardown starts if that was killed. */
+_Noreturn void sweeper_main(const struct sweeper_setup *setup, int channel);
+_Noreturn void sweeper_recover(int state_dir, int before, const char *audit_dir);
+
+/* Opens the folders, and tells other sweepers of them. */
 int sweep_begin(struct sweep *sweep, const struct sweeper_setup *setup);
-/* Opens one folder and no more. It fails with ESTALE if another has taken its place. */
-int sweep_add_folder(struct sweep *sweep, const struct shared_folder *shared);
+/* Opens the source if it is still the folder that `top` names. A failure is recorded unless it is.
+ */
+enum folder_state sweep_open_folder(struct swept_folder *folder);
+/* Watches them, and notes which protected paths they lack. It needs the right to set marks. */
+void sweep_watch(struct sweep *sweep, strings protect);
+/* Notes what is in them. `pinned` are the host paths that the sandbox sees read-only. */
+int sweep_survey(struct sweep *sweep, strings pinned);
 /* Does all that it can, and then fails if anything could not be changed or recorded. */
 int sweep_run(struct sweep *sweep);
 /* The line that tells the user what the latest sweep made harmless, or "". */
 const char *sweep_notice(const struct sweep *sweep);
-void sweep_end(struct sweep *sweep);
 
 /* sweep_links.c. Each walk also renews the folder's list of repositories. */
 void links_remember(struct sweep *sweep, struct swept_folder *folder);
@@ -51,6 +76,6 @@ size_t links_count_traps(struct sweep *sweep, struct swept_folder *folder);
 const char *links_make_relative(const struct sweep *sweep, const struct swept_folder *folder,
                                 const char *from, const char *path);
 
-/* sweep_git.c. `pinned` are the host paths that the sandbox sees read-only. */
+/* sweep_git.c */
 void git_remember(struct sweep *sweep, strings pinned);
 void git_sweep(struct sweep *sweep);

@@ -12,7 +12,6 @@
 #include "base/path.h"
 #include "lib/git/inputs.h"
 #include "workers/folders/inode.h"
-#include "workers/folders/sweep/overlap.h"
 #include "workers/folders/sweep/remedies.h"
 
 enum {
@@ -20,16 +19,15 @@ enum {
     MAX_PASSES = 8,
 };
 
-struct guard {
+struct git_guard {
     struct sweep *sweep;
     struct git_survey survey;
     bool remembering;
     bool rechecking; /* an earlier pass of this sweep has changed something */
     struct key_table pinned;
-    uint64_t others_since_ns;
 };
 
-static const struct swept_folder *folder_holding(const struct guard *guard, const char *path)
+static const struct swept_folder *folder_holding(const struct git_guard *guard, const char *path)
 {
     EACH(folder, guard->sweep->folders)
         if (path_within(path, folder->source))
@@ -38,7 +36,7 @@ static const struct swept_folder *folder_holding(const struct guard *guard, cons
 }
 
 /* Where the sandbox could first have steered git on its way to the input, or NULL. */
-static const char *first_shared_step(const struct guard *guard, const struct route *route)
+static const char *first_shared_step(const struct git_guard *guard, const struct route *route)
 {
     EACH(link, route->links)
         if (folder_holding(guard, *link))
@@ -46,7 +44,7 @@ static const char *first_shared_step(const struct guard *guard, const struct rou
     return folder_holding(guard, route->end) ? route->end : NULL;
 }
 
-static bool is_reached_directly(const struct guard *guard, const struct route *route)
+static bool is_reached_directly(const struct git_guard *guard, const struct route *route)
 {
     return text_equal(first_shared_step(guard, route), route->end);
 }
@@ -58,7 +56,7 @@ static uint64_t key_of(uint64_t scope, const char *text)
 
 /* A fact holds for one repository, which is the same if its path or its folder is. Elsewhere the
  * same command could run other files, or run when it otherwise would not. */
-static bool recall(struct guard *guard, const char *repository, const char *fact, bool add)
+static bool recall(struct git_guard *guard, const char *repository, const char *fact, bool add)
 {
     struct stat folder = {0};
     if (repository && stat(repository, &folder) < 0)
@@ -74,11 +72,11 @@ static bool recall(struct guard *guard, const char *repository, const char *fact
 
 /* At the start this notes the fact, unless another sandbox may have written it and not been swept.
  */
-static bool was_so(struct guard *guard, const struct git_input *input, const char *fact)
+static bool was_so(struct git_guard *guard, const struct git_input *input, const char *fact)
 {
     if (!guard->remembering)
         return recall(guard, input->repository, fact, false);
-    if (changed_ns(&input->route.file) < guard->others_since_ns)
+    if (changed_ns(&input->route.file) < guard->sweep->others_since_ns)
         recall(guard, input->repository, fact, true);
     return true;
 }
@@ -91,7 +89,7 @@ static const char *about_file(const char *what, const char *path)
                         (unsigned long long)file.stx_ino, timestamp_ns(file.stx_btime));
 }
 
-static void remember_pin(struct guard *guard, const struct git_input *input)
+static void remember_pin(struct git_guard *guard, const struct git_input *input)
 {
     const struct route *route = &input->route;
     if (S_ISREG(route->file.st_mode) && route->file.st_nlink > 1)
@@ -101,7 +99,7 @@ static void remember_pin(struct guard *guard, const struct git_input *input)
 }
 
 /* A read-only mount lasts until the host replaces the file that it is on. */
-static bool is_still_pinned(struct guard *guard, const struct git_input *input)
+static bool is_still_pinned(struct git_guard *guard, const struct git_input *input)
 {
     const char *path = input->route.end;
     return input->route.exists && input->route.file.st_nlink == 1 &&
@@ -110,7 +108,7 @@ static bool is_still_pinned(struct guard *guard, const struct git_input *input)
             recall(guard, input->repository, about_file("pinned", path_parent(path)), false));
 }
 
-static bool lies_in_moved_folder(const struct guard *guard, const struct swept_folder *folder,
+static bool lies_in_moved_folder(const struct git_guard *guard, const struct swept_folder *folder,
                                  const char *path)
 {
     while (!text_equal(path = path_parent(path), folder->source)) {
@@ -121,7 +119,7 @@ static bool lies_in_moved_folder(const struct guard *guard, const struct swept_f
     return false;
 }
 
-static bool host_wrote(struct guard *guard, const struct git_input *input)
+static bool host_wrote(struct git_guard *guard, const struct git_input *input)
 {
     const char *path = input->route.end;
     const struct swept_folder *folder = folder_holding(guard, path);
@@ -133,7 +131,7 @@ static bool host_wrote(struct guard *guard, const struct git_input *input)
 }
 
 /* For a path in a shared folder. The caller closes its `dir`. */
-static struct spot spot_at(const struct guard *guard, const char *path)
+static struct spot spot_at(const struct git_guard *guard, const char *path)
 {
     const struct swept_folder *folder = folder_holding(guard, path);
     if (!folder)
@@ -143,7 +141,7 @@ static struct spot spot_at(const struct guard *guard, const char *path)
     return (struct spot){folder, spot_open_parent(folder, inner), path_name(inner), inner};
 }
 
-static void refuse(struct guard *guard, const char *path, const char *what)
+static void refuse(struct git_guard *guard, const char *path, const char *what)
 {
     struct spot spot = spot_at(guard, path);
     AUTO_CLOSE int dir = spot.dir;
@@ -151,7 +149,7 @@ static void refuse(struct guard *guard, const char *path, const char *what)
         remedy_refuse(guard->sweep, &spot, what);
 }
 
-static bool is_spent(const struct guard *guard)
+static bool is_spent(const struct git_guard *guard)
 {
     return !guard->remembering && git_work > MAX_WORK;
 }
@@ -165,7 +163,7 @@ static bool is_plain_state(enum git_input_kind kind, const char *text)
 }
 
 /* For an input that is judged by all of its bytes or, if it cannot be read, by its last change. */
-static void check_whole(struct guard *guard, const struct git_input *input, const char *what)
+static void check_whole(struct git_guard *guard, const struct git_input *input, const char *what)
 {
     AUTO_BUFFER struct buffer text = {0};
     const struct route *route = &input->route;
@@ -182,7 +180,7 @@ static void check_whole(struct guard *guard, const struct git_input *input, cons
 
 /* An engine's volumes and layers are the sandbox's to write, and no sweep covers them. Git takes
  * any file for a pointer here, whatever its name. */
-static bool is_swept_remote(const struct guard *guard, const char *path)
+static bool is_swept_remote(const struct git_guard *guard, const char *path)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct route remote = route_follow(path);
@@ -192,7 +190,7 @@ static bool is_swept_remote(const struct guard *guard, const char *path)
            !(route_read(&remote, &text) && text_after(text.data, "gitdir: "));
 }
 
-static bool is_harmless(const struct guard *guard, const struct git_input *input,
+static bool is_harmless(const struct git_guard *guard, const struct git_input *input,
                         const struct git_setting *setting)
 {
     enum git_effect effect = git_effect_of(setting);
@@ -215,7 +213,7 @@ static bool is_harmless(const struct guard *guard, const struct git_input *input
                                      is_swept_remote(guard, arena_format("%.*s.git", size, path)));
 }
 
-static void check_settings(struct guard *guard, const struct git_input *input)
+static void check_settings(struct git_guard *guard, const struct git_input *input)
 {
     AUTO_BUFFER struct buffer text = {0};
     git_settings all = {0}, new = {0};
@@ -248,7 +246,8 @@ static void check_settings(struct guard *guard, const struct git_input *input)
 }
 
 /* `git worktree add` writes the path that the repository has inside the sandbox. */
-static const char *repoint(struct guard *guard, const struct git_input *input, const char *target)
+static const char *repoint(struct git_guard *guard, const struct git_input *input,
+                           const char *target)
 {
     if (guard->remembering || !is_reached_directly(guard, &input->route))
         return target;
@@ -263,7 +262,7 @@ static const char *repoint(struct guard *guard, const struct git_input *input, c
 }
 
 /* What a pointer leads to is checked in its turn, but only inside the shared folders. */
-static void check_pointer(struct guard *guard, const struct git_input *input)
+static void check_pointer(struct git_guard *guard, const struct git_input *input)
 {
     const char *folder = path_parent(input->path);
     const char *target = git_pointer_target(input);
@@ -282,7 +281,7 @@ static void check_pointer(struct guard *guard, const struct git_input *input)
 }
 
 /* The next run would find the folder read-only, and it could be the whole share. */
-static void check_hooks_link(struct guard *guard, const struct git_input *input)
+static void check_hooks_link(struct git_guard *guard, const struct git_input *input)
 {
     const struct route *route = &input->route;
     if (!is_reached_directly(guard, route) &&
@@ -291,7 +290,7 @@ static void check_hooks_link(struct guard *guard, const struct git_input *input)
 }
 
 /* One that was set aside is still a remote, but under a name that no setting may refer to. */
-static void check_old_remote(struct guard *guard, const struct git_input *input)
+static void check_old_remote(struct git_guard *guard, const struct git_input *input)
 {
     if (!strstr(path_name(input->path), SET_ASIDE))
         check_whole(guard, input, "a remote of git's");
@@ -299,7 +298,7 @@ static void check_old_remote(struct guard *guard, const struct git_input *input)
 
 static void visit(void *owner, const struct git_input *input)
 {
-    struct guard *guard = owner;
+    struct git_guard *guard = owner;
     if (!first_shared_step(guard, &input->route))
         return;
     if (guard->remembering)
@@ -320,7 +319,7 @@ static void visit(void *owner, const struct git_input *input)
         check_settings(guard, input);
 }
 
-static void survey_folder(struct guard *guard, const char *path)
+static void survey_folder(struct git_guard *guard, const char *path)
 {
     bool known = guard->remembering ? table_add(&guard->sweep->before, key_of(2, path))
                                     : table_find(&guard->sweep->before, key_of(2, path));
@@ -336,7 +335,7 @@ static void survey_folder(struct guard *guard, const char *path)
             refuse(guard, *mark, "one of too many repositories to check");
 }
 
-static void survey_all(struct guard *guard)
+static void survey_all(struct git_guard *guard)
 {
     git_work = 0;
     guard->survey = (struct git_survey){.visit = visit, .owner = guard};
@@ -354,11 +353,7 @@ static void survey_all(struct guard *guard)
 
 void git_remember(struct sweep *sweep, strings pinned)
 {
-    struct guard guard = {.sweep = sweep, .remembering = true};
-    strings sources = {0};
-    EACH(folder, sweep->folders)
-        strings_add(&sources, folder->source);
-    guard.others_since_ns = overlap_join(sources, sweep->started_ns);
+    struct git_guard guard = {.sweep = sweep, .remembering = true};
     EACH(path, pinned)
         table_add(&guard.pinned, key_of(0, *path));
     survey_all(&guard);
@@ -371,7 +366,7 @@ void git_sweep(struct sweep *sweep)
 {
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         size_t recorded = sweep->recorded;
-        survey_all(&(struct guard){.sweep = sweep, .rechecking = pass > 0});
+        survey_all(&(struct git_guard){.sweep = sweep, .rechecking = pass > 0});
         if (sweep->recorded == recorded)
             return;
     }

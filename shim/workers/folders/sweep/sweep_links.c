@@ -24,11 +24,11 @@ struct ancestor {
     uint64_t moved_by; /* the latest time by which the sandbox moved it or one above it, or 0 */
 };
 
-struct pass;
+struct link_pass;
 /* `target` is NULL for a FIFO. */
-typedef void handler(struct pass *pass, const struct walk_entry *entry, const char *target);
+typedef void handler(struct link_pass *pass, const struct walk_entry *entry, const char *target);
 
-struct pass {
+struct link_pass {
     struct sweep *sweep;
     struct swept_folder *folder;
     struct link_rules rules;
@@ -41,7 +41,7 @@ struct pass {
     struct key_table only;          /* unless it is empty, the paths of the folders to enter */
 };
 
-static struct ancestor *ancestor_at(const struct pass *pass, size_t depth)
+static struct ancestor *ancestor_at(const struct link_pass *pass, size_t depth)
 {
     return (struct ancestor *)pass->ancestors.data + depth;
 }
@@ -51,7 +51,7 @@ static uint64_t key_of(uint64_t scope, const char *text)
     return table_key(scope, text, strlen(text));
 }
 
-static int note_ancestor(struct pass *pass, const struct walk_entry *entry)
+static int note_ancestor(struct link_pass *pass, const struct walk_entry *entry)
 {
     struct stat status;
     if (fstat(entry->dir, &status) < 0)
@@ -77,21 +77,21 @@ static int note_ancestor(struct pass *pass, const struct walk_entry *entry)
  * A link leads where it led before if it still climbs to the same folder, its anchor, and takes the
  * same way from there. For a/b/link -> ../c/d, the anchor is a and the way is c/d.
  */
-struct identity {
+struct link_identity {
     uint64_t by_name;  /* its name, the anchor's path and the way */
     uint64_t by_inode; /* the link itself, the anchor wherever it is now, and the way; or 0 */
     uint64_t outward;  /* the link itself and its target; 0 for a FIFO */
     bool climbs_out;
 };
 
-static struct identity identify(const struct pass *pass, const struct walk_entry *entry,
-                                const char *target)
+static struct link_identity identify(const struct link_pass *pass, const struct walk_entry *entry,
+                                     const char *target)
 {
     const char *way = target ? target : "";
     size_t climb = 0;
     for (; path_within(way, ".."); climb++)
         way += 2 + strspn(way + 2, "/");
-    struct identity identity = {.climbs_out = climb > entry->depth};
+    struct link_identity identity = {.climbs_out = climb > entry->depth};
     struct ancestor anchor =
         *ancestor_at(pass, identity.climbs_out || *way == '/' ? 0 : entry->depth - climb);
     if (identity.climbs_out) {
@@ -110,9 +110,9 @@ static struct identity identify(const struct pass *pass, const struct walk_entry
     return identity;
 }
 
-static void remember(struct pass *pass, const struct walk_entry *entry, const char *target)
+static void remember(struct link_pass *pass, const struct walk_entry *entry, const char *target)
 {
-    struct identity identity = identify(pass, entry, target);
+    struct link_identity identity = identify(pass, entry, target);
     table_add(&pass->sweep->before, identity.by_name);
     if (identity.by_inode)
         table_add(&pass->sweep->before, identity.by_inode);
@@ -120,10 +120,11 @@ static void remember(struct pass *pass, const struct walk_entry *entry, const ch
         table_add(&pass->sweep->before, identity.outward);
 }
 
-static bool was_there(const struct pass *pass, const struct walk_entry *entry, const char *target)
+static bool was_there(const struct link_pass *pass, const struct walk_entry *entry,
+                      const char *target)
 {
     const struct key_table *before = &pass->sweep->before;
-    struct identity identity = identify(pass, entry, target);
+    struct link_identity identity = identify(pass, entry, target);
     struct stat status;
     if (table_find(before, identity.by_name))
         return true;
@@ -142,7 +143,7 @@ static bool born_since(const struct walk_entry *entry, uint64_t time)
            (status.stx_mask & STATX_BTIME) && timestamp_ns(status.stx_btime) >= time;
 }
 
-static bool is_sandboxes(const struct pass *pass, const struct walk_entry *entry,
+static bool is_sandboxes(const struct link_pass *pass, const struct walk_entry *entry,
                          const char *target)
 {
     const struct sweep *sweep = pass->sweep;
@@ -155,13 +156,13 @@ static bool is_sandboxes(const struct pass *pass, const struct walk_entry *entry
     return moved_by && !(born_since(entry, moved_by) && born_since(entry, sweep->started_ns));
 }
 
-static struct spot spot_of(const struct pass *pass, const struct walk_entry *entry)
+static struct spot spot_of(const struct link_pass *pass, const struct walk_entry *entry)
 {
     return (struct spot){pass->folder, entry->dir, entry->name, entry->path};
 }
 
 /* No limit of the sandbox's covers the sweep, so the workload must not choose its length. */
-static bool is_own_trap(struct pass *pass, const struct walk_entry *entry, const char *target)
+static bool is_own_trap(struct link_pass *pass, const struct walk_entry *entry, const char *target)
 {
     if (!target)
         return true;
@@ -194,14 +195,14 @@ const char *links_make_relative(const struct sweep *sweep, const struct swept_fo
     return arena_text(relative.data);
 }
 
-static void count_trap(struct pass *pass, const struct walk_entry *entry, const char *target)
+static void count_trap(struct link_pass *pass, const struct walk_entry *entry, const char *target)
 {
     if (!(target && links_make_relative(pass->sweep, pass->folder, entry->path, target)))
         pass->traps += is_sandboxes(pass, entry, target) && is_own_trap(pass, entry, target);
 }
 
 /* Nothing is replaced yet, as a link may lead through one that has yet to be made relative. */
-static void inspect(struct pass *pass, const struct walk_entry *entry, const char *target)
+static void inspect(struct link_pass *pass, const struct walk_entry *entry, const char *target)
 {
     if (!is_sandboxes(pass, entry, target)) {
         pass->saw_others_trap =
@@ -218,7 +219,7 @@ static void inspect(struct pass *pass, const struct walk_entry *entry, const cha
     pass->kept_link |= target != NULL;
 }
 
-static void trace_trap(struct pass *pass, const struct walk_entry *entry, const char *target)
+static void trace_trap(struct link_pass *pass, const struct walk_entry *entry, const char *target)
 {
     if (target && !is_sandboxes(pass, entry, target) &&
         link_judge(&pass->rules, entry, target, LINK_MAX_STEPS, NULL).trap)
@@ -226,7 +227,7 @@ static void trace_trap(struct pass *pass, const struct walk_entry *entry, const 
 }
 
 /* An inner link of the sandbox's is a trap too if it turns someone else's link outward. */
-static void disarm(struct pass *pass, const struct walk_entry *entry, const char *target)
+static void disarm(struct link_pass *pass, const struct walk_entry *entry, const char *target)
 {
     struct spot spot = spot_of(pass, entry);
     struct stat status;
@@ -238,7 +239,7 @@ static void disarm(struct pass *pass, const struct walk_entry *entry, const char
         remedy_placeholder(pass->sweep, &spot, target);
 }
 
-static void note_repository(struct pass *pass, const struct walk_entry *entry)
+static void note_repository(struct link_pass *pass, const struct walk_entry *entry)
 {
     const char *path = path_from(pass->folder->source, entry->path);
     const char *folder = path_parent(path);
@@ -254,7 +255,7 @@ static void note_repository(struct pass *pass, const struct walk_entry *entry)
 }
 
 /* Without root, a workload could hide a trap in a folder that its owner may not read. */
-static void make_readable(const struct pass *pass, int dir, const char *name)
+static void make_readable(const struct link_pass *pass, int dir, const char *name)
 {
     const mode_t needed = S_IRUSR | S_IXUSR;
     struct stat status;
@@ -268,7 +269,7 @@ static void make_readable(const struct pass *pass, int dir, const char *name)
 
 static enum walk_next visit(void *owner, const struct walk_entry *entry)
 {
-    struct pass *pass = owner;
+    struct link_pass *pass = owner;
     if (++pass->visited % ENTRIES_PER_UPDATE == 0)
         claims_update(&pass->sweep->claims);
     if (entry->first && note_ancestor(pass, entry) < 0)
@@ -293,7 +294,7 @@ static enum walk_next visit(void *owner, const struct walk_entry *entry)
                : WALK_ENTER;
 }
 
-static void walk_folder(struct pass *pass, handler *handle)
+static void walk_folder(struct link_pass *pass, handler *handle)
 {
     struct sweep *sweep = pass->sweep;
     pass->rules = (struct link_rules){pass->folder->top, sweep->rootfs, sweep->started_ns};
@@ -315,7 +316,7 @@ static void add_with_ancestors(struct key_table *folders, const char *path)
 
 void links_remember(struct sweep *sweep, struct swept_folder *folder)
 {
-    struct pass pass = {.sweep = sweep, .folder = folder};
+    struct link_pass pass = {.sweep = sweep, .folder = folder};
     EACH(path, folder->notable)
         add_with_ancestors(&pass.only, *path);
     walk_folder(&pass, remember);
@@ -324,14 +325,14 @@ void links_remember(struct sweep *sweep, struct swept_folder *folder)
 
 size_t links_count_traps(struct sweep *sweep, struct swept_folder *folder)
 {
-    struct pass pass = {.sweep = sweep, .folder = folder};
+    struct link_pass pass = {.sweep = sweep, .folder = folder};
     walk_folder(&pass, count_trap);
     return pass.traps;
 }
 
 void links_sweep(struct sweep *sweep, struct swept_folder *folder)
 {
-    struct pass pass = {.sweep = sweep, .folder = folder};
+    struct link_pass pass = {.sweep = sweep, .folder = folder};
     walk_folder(&pass, inspect);
     claims_update(&sweep->claims); /* the links that were made relative are the sandbox's too */
     if (pass.traps)

@@ -1,17 +1,17 @@
 /*
- * The sweeper's note in the state folder: enough for `delete` to sweep if the sweeper is killed.
- * The sweeper holds a lock on it for as long as it lives.
+ * The sweeper's files in the state folder. They are enough for teardown to sweep if the sweeper is
+ * killed. The note is closed before the sweeper reads anything of a workload's, so it can be
+ * trusted.
  */
 #pragma once
 
 #include "workers/folders/sweep/sweep.h"
 
 #define SWEEPER_SOCKET "sweeper"
+#define SWEEP_NOTE "sweep.json"       /* what is to be swept */
+#define SWEEP_BEFORE "sweep.before"   /* what was there; locked for as long as the sweeper lives */
+#define SWEEP_REPORTS "sweep.reports" /* see reports.h */
 
-/* Returns the locked note. */
 int sweep_note_write(int state_dir, const struct sweep *sweep);
-/* Says that the last sweep is over. A failure's sentence is left for sweep_note_settle. */
-void sweep_note_close(int state_dir, int note, int result);
-/* Waits for the lock, and does what the note leaves to do. */
-int sweep_note_settle(int state_dir, const char *id, const struct audit_settings *audit,
-                      const char **notice);
+/* Fills in a sweep whose folders are not open yet. */
+int sweep_note_read(int state_dir, struct sweep *out);

@@ -2,7 +2,7 @@
  * The sweeper makes harmless what a sandbox leaves in a shared host folder to trap the host: FIFOs,
  * links that lead out, and settings and hooks for git. It is PID 1 of a PID namespace that encloses
  * the sandbox's, so the kernel itself tells it which changes were the sandbox's, and the sandbox
- * cannot outlive it.
+ * cannot outlive it. This file is for the other processes; sweeper_link.c is their side.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ struct sweeper_setup {
     shared_folders folders; /* the writable ones */
     strings protect;        /* paths within each; new ones are recorded */
     const char *rootfs;     /* to tell whether a dangling link names an executable of the image */
-    const struct audit_settings *audit;
+    const struct audit_settings *audit; /* only to hide the log */
     int state_dir;
     pairs aliases; /* links in the sandbox's own root, and where they lead */
     bool guards_git;
@@ -42,15 +42,19 @@ struct sweeper_setup {
 int sweeper_start(const struct sweeper_setup *setup, int *enclosure);
 /* Returns once it has noted what the folders hold. Only then may init be created. */
 int sweeper_await(int channel);
-/* For a channel that has become readable: whether the run must be stopped. The failure says why. */
-bool sweeper_alarm(int channel);
+/* What cgroup_cpu_open gave, once the sandbox has a cgroup. */
+int sweeper_give_counter(int channel, int cpu_counter);
+/* For a channel that has become readable. It always fails, and the failure says why to stop. */
+int sweeper_alarm(int channel);
 
-/* Asks for a sweep, which writes its own audit records. The descriptor that comes back is readable
- * once the sweep is over; sweeper_result then tells how it went, and sets a line for the user or
- * "". */
+/* Asks for a sweep. The descriptor that comes back is readable once the sweep is over.
+ * sweeper_result then tells how it went, and sets a line for the user or "". */
 int sweeper_request(int state_dir);
 int sweeper_result(int request, const char **notice);
+/* Writes the audit records of all that was swept so far. Call it after a failed sweep too. */
+int sweeper_log(int state_dir, const char *id, const struct audit_settings *audit);
 
-/* For `delete`: waits for the sweeper, and does what it left undone if it was killed. */
+/* For teardown: waits for the sweeper, has a confined child do what it left undone if it was
+ * killed, and writes the last records. */
 int sweeper_finish(int state_dir, const char *id, const struct audit_settings *audit,
                    const char **notice);
