@@ -96,9 +96,9 @@ def test_deadline_holds_when_others_take_from_the_same_stdin(agentsbx, make_bund
     try:
         for job in jobs:
             job.client.stdout.readline()
-        supervisors = [pid for job in jobs for pid in processes_with(job.id)]
+        monitors = [pid for job in jobs for pid in processes_with(job.id)]
         # The next byte would free one that is stuck, so the feeding stops there.
-        while jobs[0].client.poll() is None and not any(map(is_reading_a_pipe, supervisors)):
+        while jobs[0].client.poll() is None and not any(map(is_reading_a_pipe, monitors)):
             os.write(writer, b"x")
             time.sleep(0.001)
         assert [job.client.wait(20) for job in jobs] == [137] * len(jobs)

@@ -162,5 +162,5 @@ def test_the_runtime_works_little_beyond_the_workloads_cpu_limit(agentsbx, pytho
     began, before = time.monotonic(), cpu_seconds(everyone)
     time.sleep(3)
     used = cpu_seconds(everyone) - before
-    assert len(runtime) >= 3  # init, the supervisor and the sweeper
+    assert len(runtime) >= 3  # init, the monitor and the sweeper
     assert 0 < used < 0.2 * (time.monotonic() - began) + 0.05

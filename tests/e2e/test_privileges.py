@@ -117,7 +117,9 @@ def memory_holds(pid, word):
     with open(f"/proc/{pid}/mem", "rb") as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             start, end = (int(edge, 16) for edge in line.split()[0].split("-"))
-            if line.split()[1].startswith("rw") and word in os.pread(memory.fileno(), end - start, start):
+            if line.split()[1].startswith("rw") and word in os.pread(
+                memory.fileno(), end - start, start
+            ):
                 return True
     return False
 

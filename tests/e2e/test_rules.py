@@ -184,3 +184,13 @@ def test_the_tail_masks_a_secret_that_the_other_stream_interrupts(workloads):
     job = write_in_pieces(workloads, [KEY[:10], KEY[10:]])
     tail = job.one("exit")["output_tail"]
     assert job.stdout == KEY and "[masked:aws-key]" in tail and KEY[10:] not in tail
+
+
+@pytest.mark.parametrize("args", [("sh", "-c", SUSPECT), ("echo", "rm", "-rf", "/")])
+def test_explain_gives_the_refusal_that_a_run_would(agentsbx, make_bundle, args):
+    bundle = make_bundle(*args)
+    agentsbx("explain", bundle.save())
+    agentsbx.policy.write({"extends": "strict"})
+    explained = error_line(agentsbx("explain", bundle.path, check=False))
+    assert "matches the policy's rule" in explained
+    assert explained == error_line(agentsbx.run(bundle, check=False))

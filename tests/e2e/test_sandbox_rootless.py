@@ -123,7 +123,7 @@ def test_a_delegated_cgroup_is_used(user):
         result = user.ask(*flags, input="b'x' * (99 << 20)", within=["sh", "-ec", enter, "sh"])
         assert (result["limits_by"], result["reason"]) == ("cgroup", "oom"), result
     finally:
-        # The supervisor ends a moment after the command.
+        # The monitor ends a moment after the command.
         wait_until(lambda: not any((leaf / "cgroup.procs").read_text() for leaf in leaves), "it")
         run("find", *groups, "-depth", "-type", "d", "-delete")
 

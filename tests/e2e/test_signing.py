@@ -88,3 +88,14 @@ def test_docker_run_and_exec(docker, policy, signer, tmp_path):
     flags = (signer.variable(CODE), "-v", f"{tmp_path}:/usr/local/bin")
     covered = docker.run(*flags, BUSYBOX, "sh", "-c", CODE, runtime=policy.runtime, check=False)
     assert covered.returncode == 125 and "/usr/local/bin" in covered.stderr
+
+
+@pytest.mark.parametrize("signed", [CODE, "other", None])
+def test_explain_checks_the_signature_of_inline_code(
+    make_runtime, policy, make_bundle, signer, signed
+):
+    bundle = make_bundle("sh", "-c", CODE)
+    if signed:
+        bundle.process["env"].append(signer.variable(signed).removeprefix("--env="))
+    result = make_runtime(AGENTSBX, policy)("explain", bundle.save(), check=False)
+    assert ("only signed code" in result.stderr) == (signed != CODE) == bool(result.returncode)
