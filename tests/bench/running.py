@@ -108,7 +108,7 @@ def _field(path: Path, name: str) -> int:
 
 
 def own_processes(bundle: Bundle) -> list[Path]:
-    """The /proc folders of init, the monitor and its workers, which keep the command line of `create`."""
+    """The /proc folders of init, the monitor and the workers: all keep `create`'s arguments."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Each system call of a launch or an exec fails in turn, and the disk fills under the log and the state.
+"""Each system call of a launch or an exec fails in turn, and the disk fills under log and state.
 
 Whatever fails, the workload has every guarantee or does not run, and nothing is left behind.
 """
@@ -102,7 +102,7 @@ class Launches:
         events = {record["event"] for record in self.worker.assert_every_start_has_an_exit()}
         seen = self.witness.take()
         assert not seen.breaches, f"ran with {seen.breaches}"
-        assert not seen.ran or self.LOGGED <= events, f"ran with only {events} on record"
+        assert not seen.ran or events >= self.LOGGED, f"ran with only {events} on record"
         if seen.more:
             differences = comparable(seen.more) ^ self.expected
             assert not differences, f"ran with another view: {sorted(differences)}"

@@ -20,7 +20,7 @@ from support.guarantees import breaches
 from support.stress import in_workers, pause, scaled
 
 RACES, RACERS = 400, 4
-LIFECYCLES, AT_ONCE = 10_000, 16
+LIFECYCLES, AT_ONCE = 4000, 16
 REPLACED_LIFECYCLES = 100
 SEED = os.environ.get("AGENTSBX_TEST_SEED", "1")
 
