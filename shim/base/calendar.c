@@ -2,13 +2,12 @@
 
 #include <stdbool.h>
 #include <stdio.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 uint64_t calendar_now_us(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    return clock_read_ns(CLOCK_REALTIME) / 1000;
 }
 
 static bool is_leap(unsigned year)

@@ -7,8 +7,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/path.h"
@@ -68,6 +70,20 @@ const char *fd_path(int fd)
     return size < 0 || size == sizeof path ? NULL : arena_copy(path, (size_t)size);
 }
 
+const char *read_link(int dir, const char *path)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlinkat(dir, path, target, sizeof target);
+    return size <= 0 ? NULL : arena_copy(target, (size_t)size);
+}
+
+int connect_to_file(int socket, int file)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", link_to(file).path);
+    return connect(socket, (struct sockaddr *)&address, sizeof address);
+}
+
 int write_all(int fd, const void *data, size_t size)
 {
     for (const char *at = data; size;) {
@@ -117,6 +133,12 @@ int read_file(int dir, const char *path, size_t limit, struct buffer *out)
     return read_all(fd, limit, out) < 0 ? fail_within("%s", path) : 0;
 }
 
+char *read_file_text(int dir, const char *path, size_t limit)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    return read_file(dir, path, limit, &text) < 0 ? NULL : arena_copy(text.data, text.size);
+}
+
 int write_setting(int dir, const char *path, const char *value)
 {
     AUTO_CLOSE int fd = openat(dir, path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
@@ -153,11 +175,10 @@ int file_in_memory(const void *data, size_t size)
 int drop_privilege_bits(int fd)
 {
     struct stat file;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     if (fstat(fd, &file) < 0)
         return -1;
-    return S_ISREG(file.st_mode) ? chmod(path, file.st_mode & ALLPERMS & ~(S_ISUID | S_ISGID)) : 0;
+    mode_t plain = file.st_mode & ALLPERMS & ~(S_ISUID | S_ISGID);
+    return S_ISREG(file.st_mode) ? chmod(link_to(fd).path, plain) : 0;
 }
 
 int remove_tree(int dir, const char *name)

@@ -22,7 +22,7 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
-/* These five set errno only; the caller names the failure. */
+/* These set errno only; the caller names the failure. */
 int open_resolved(int dir, const char *path, int flags, mode_t mode, uint64_t resolve);
 /* Resolves `path` as if `root` were "/", so no link in a hostile tree leads out of it. */
 int open_in_root(int root, const char *path, int flags);
@@ -30,6 +30,10 @@ int open_in_root(int root, const char *path, int flags);
 int reopen_fd(int fd, int flags);
 int write_all(int fd, const void *data, size_t size);
 int make_folders(const char *path, mode_t mode);
+/* Where a link points, in the arena, or NULL. */
+const char *read_link(int dir, const char *path);
+/* Connects to the socket file that `file` is an O_PATH descriptor of, however long its path. */
+int connect_to_file(int socket, int file);
 
 /* Whether it is readable, or becomes so within the time; -1 waits for ever. */
 bool fd_wait(int fd, int timeout_ms);
@@ -40,6 +44,8 @@ const char *fd_path(int fd);
 /* These append to `out`, and fail past `limit` bytes. */
 int read_all(int fd, size_t limit, struct buffer *out);
 int read_file(int dir, const char *path, size_t limit, struct buffer *out);
+/* The same as a text in the arena, or NULL. */
+char *read_file_text(int dir, const char *path, size_t limit);
 /* One write to a file that exists, such as a kernel setting. */
 int write_setting(int dir, const char *path, const char *value);
 /* Readers see the old file or the whole new one. */

@@ -1,6 +1,8 @@
 #include "base/text.h"
 
+#include <fnmatch.h>
 #include <nettle/base64.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -27,6 +29,14 @@ bool text_among(const char *text, const char *const *table)
 {
     for (; *table; table++)
         if (text_equal(text, *table))
+            return true;
+    return false;
+}
+
+bool text_matches_any(const char *text, const char *const *patterns, int flags)
+{
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, text, flags) == 0)
             return true;
     return false;
 }
@@ -88,6 +98,17 @@ void strings_extend(strings *list, strings more)
 bool strings_contain(strings list, const char *text)
 {
     return list.count && text_among(text, list.items);
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+void strings_sort(strings list)
+{
+    if (list.count)
+        qsort(list.items, list.count, sizeof *list.items, by_text);
 }
 
 strings strings_from(const char *const *table)

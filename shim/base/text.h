@@ -15,6 +15,8 @@ const char *text_after(const char *text, const char *prefix);
 /* Whether a NULL-terminated table holds the text. */
 bool text_among(const char *text, const char *const *table);
 #define TEXT_IS_ONE_OF(text, ...) text_among(text, (const char *const[]){__VA_ARGS__, NULL})
+/* Whether a pattern of such a table matches it. The flags are fnmatch's. */
+bool text_matches_any(const char *text, const char *const *patterns, int flags);
 /* Decimal digits and nothing else. */
 bool text_to_number(const char *text, uint64_t *out);
 /* The bytes, in the arena and with a NUL after them. NULL if it is not base64 with padding. */
@@ -25,6 +27,7 @@ size_t utf8_decode(const char *text, size_t size, uint32_t *code);
 void strings_add(strings *list, const char *text);
 void strings_extend(strings *list, strings more);
 bool strings_contain(strings list, const char *text);
+void strings_sort(strings list);
 strings strings_from(const char *const *table);
 #define STRINGS(...) strings_from((const char *const[]){__VA_ARGS__, NULL})
 strings strings_split(const char *text, const char *separators); /* without empty pieces */

@@ -47,9 +47,8 @@ static void report(struct doctor *doctor, enum grade grade, const char *subject,
 
 static strings words_in(const char *path)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    return read_file(AT_FDCWD, path, 4096, &text) < 0 ? (strings){0}
-                                                      : strings_split(text.data, " \n");
+    const char *text = read_file_text(AT_FDCWD, path, 4096);
+    return strings_split(text ? text : "", " \n");
 }
 
 static void check_kernel(struct doctor *doctor)

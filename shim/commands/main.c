@@ -85,8 +85,8 @@ static int dispatch(const struct globals *globals, strings args)
         printf("usage: agentsbx %s %s\n\n%s\n", entry->name, entry->usage, entry->summary);
         return 0;
     }
-    if (TEXT_IS_ONE_OF(args.items[0], "checkpoint", "restore"))
-        return fail("%s is not supported", args.items[0]);
+    if (text_equal(args.items[0], "checkpoint"))
+        return fail("checkpoint is not supported");
     return text_equal(args.items[0], "help")
                ? print_help()
                : fail("unknown command %s; see agentsbx --help", args.items[0]);

@@ -11,9 +11,8 @@
 
 void apparmor_enter_profile(const char *const *argv)
 {
-    AUTO_BUFFER struct buffer setting = {0};
-    if (geteuid() == 0 || read_file(AT_FDCWD, RESTRICTION, 16, &setting) < 0 ||
-        setting.data[0] != '1')
+    const char *setting = geteuid() == 0 ? NULL : read_file_text(AT_FDCWD, RESTRICTION, 16);
+    if (!setting || setting[0] != '1')
         return;
     const char *folder = path_parent(binary_path());
     /* If there is no such copy, the launch fails and says what to do. */

@@ -65,7 +65,7 @@ static const char *follow_links(struct view *view, const char *path)
 {
     for (int links = 0; links < MAX_LINKS && !view_shows(view, path); links++) {
         const char *prefix = prefix_of(path);
-        const char *target = view_link_target(path);
+        const char *target = read_link(AT_FDCWD, path);
         if (!target || (prefix && is_installation(prefix)))
             break;
         view_add_link(view, path, target);
@@ -78,7 +78,7 @@ static const char *follow_links(struct view *view, const char *path)
 static const char *python_outside_workspace(const struct view *view, const char *prefix)
 {
     const char *real = is_personal(prefix) ? NULL : view_real_path(prefix);
-    if (!real || (view->shared.count && path_within_any(real, view->shared.items)))
+    if (!real || path_within_any(real, view->shared.items))
         return NULL;
     return is_python(real) ? real : NULL;
 }
@@ -121,7 +121,7 @@ static void add_base_of(struct view *view, const char *venv, python_adder *add)
     /* Within a venv one name links to the next, and the last one leads out. */
     const char *python = path_from(venv, "bin/python");
     for (int links = 0; links < MAX_LINKS && path_within(python, venv); links++) {
-        const char *target = view_link_target(python);
+        const char *target = read_link(AT_FDCWD, python);
         if (target)
             python = path_clean(path_from(path_parent(python), target));
     }
@@ -227,7 +227,7 @@ static const char *leave_system(const char *path)
 {
     static const char *const system[] = {"/usr", "/bin", "/sbin", "/etc/alternatives", NULL};
     for (int links = 0; links < MAX_LINKS && path_within_any(path, system); links++) {
-        const char *target = view_link_target(path);
+        const char *target = read_link(AT_FDCWD, path);
         if (!target)
             break;
         path = path_clean(path_from(view_real_or_plain(path_parent(path)), target));

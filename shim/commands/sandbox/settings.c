@@ -12,7 +12,8 @@
 #include "lib/kernel/image.h"
 
 enum {
-    MAX_FILE_BYTES = 4 << 20
+    MAX_FILE_BYTES = 4 << 20,
+    WITH_CONTENTS = FNM_PATHNAME | FNM_LEADING_DIR, /* a folder's pattern covers all in it */
 };
 
 /* These are copied even if they were generated or edited, as they have no place for a secret. */
@@ -43,14 +44,6 @@ struct copier {
     void *owner;
 };
 
-static bool matches(const char *name, const char *const *patterns)
-{
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, name, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
-            return true;
-    return false;
-}
-
 static int make_parents(const struct copier *copier, const char *name)
 {
     for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
@@ -66,7 +59,7 @@ static int make_parents(const struct copier *copier, const char *name)
 static int copy_file(const struct copier *copier, const struct walk_entry *entry)
 {
     const char *path = path_from("/etc", entry->path);
-    bool regardless = matches(entry->path, always);
+    bool regardless = text_matches_any(entry->path, always, WITH_CONTENTS);
     if (!regardless && !packaged_has(&copier->packaged, path))
         return 0;
     if (regardless)
@@ -92,7 +85,7 @@ static enum walk_next visit(void *owner, const struct walk_entry *entry)
 {
     struct copier *copier = owner;
     struct stat folder;
-    if (matches(entry->path, never))
+    if (text_matches_any(entry->path, never, WITH_CONTENTS))
         return WALK_SKIP;
     if (entry->type == DT_LNK)
         strings_add(&copier->links, arena_text(entry->path));

@@ -11,3 +11,8 @@
  * whose change would make the copy stale.
  */
 int settings_copy(int folder, void (*watch)(void *owner, const char *path), void *owner);
+/*
+ * The folder that holds a current copy, which is kept for as long as this process lives. Copying
+ * takes longer than a whole start, so one copy serves until /etc changes.
+ */
+const char *settings_cache_get(void);

@@ -2,8 +2,6 @@
  * The file "watched" lists the host's paths that the latest copy depends on. A copy is a folder
  * named by the hash of their times, so finding it is also the check that it is current.
  */
-#include "commands/sandbox/settings_cache.h"
-
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>

@@ -1,17 +1,16 @@
 #include "commands/sandbox/view.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/mount.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "commands/sandbox/settings.h"
-#include "commands/sandbox/settings_cache.h"
 
 /* Each that is no link costs a mount at every start. */
 static const char *const system_paths[] = {
@@ -38,13 +37,6 @@ const char *view_real_or_plain(const char *path)
 {
     const char *real = view_real_path(path);
     return real ? real : view_host_path(path);
-}
-
-const char *view_link_target(const char *path)
-{
-    char target[PATH_MAX];
-    ssize_t size = readlink(path, target, sizeof target);
-    return size < 0 ? NULL : arena_copy(target, (size_t)size);
 }
 
 static const char *without_alias(const struct view *view, const char *path)
@@ -87,7 +79,7 @@ static struct mount *add_readonly(struct view *view, const char *source, const c
 
 static void add_system_path(struct view *view, const char *path)
 {
-    const char *target = view_link_target(path);
+    const char *target = read_link(AT_FDCWD, path);
     if (target)
         view_add_link(view, path, target);
     else if (errno == EINVAL) {
@@ -121,7 +113,7 @@ static void link_settings(struct view *view, strings taken, const char *copy, co
         bool holds_mount = false;
         EACH(other, taken)
             holds_mount |= path_within(*other, path);
-        if (taken.count && path_within_any(path, taken.items))
+        if (path_within_any(path, taken.items))
             continue;
         if (!holds_mount)
             view_add_link(view, path, arena_format(SETTINGS_INSIDE "%s", name));
@@ -183,11 +175,6 @@ int view_add_input(struct view *view, const char *input, strings *in_place)
         strings_add(in_place, source);
     }
     return 0;
-}
-
-static bool lies_in_any(const char *path, strings folders)
-{
-    return folders.count && path_within_any(path, folders.items);
 }
 
 strings view_shared_folders(strings named)
@@ -270,7 +257,7 @@ const char *view_shared_file(const struct view *view, const char *path)
     path = without_alias(view, path_clean(path_from(view->cwd, path)));
     if (view->workspace && path_within(path, view->cwd))
         path = arena_format("%s%s", view->workspace, path + strlen(view->cwd));
-    else if (!lies_in_any(path, view->shared) ||
+    else if (!path_within_any(path, view->shared.items) ||
              (text_equal(view->cwd, WORKSPACE) && path_within(path, view->workspace)))
         return NULL;
     return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? path : NULL;

@@ -40,6 +40,3 @@ const char *view_shared_file(const struct view *view, const char *path);
 
 /* The mounts, each after those that it lies in. */
 mount_list view_finish(struct view *view);
-
-/* Where a link points, or NULL with errno set. */
-const char *view_link_target(const char *path);

@@ -21,14 +21,6 @@ enum {
     MOST_PINNED = 256,     /* each pin costs the kernel a look at all the others */
 };
 
-static bool matches_any(const char *name, const char *const *patterns)
-{
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
-}
-
 static bool is_key(const char *name, const char *text, size_t size)
 {
     static const char *const names[] = {
@@ -43,7 +35,7 @@ static bool is_key(const char *name, const char *text, size_t size)
     for (size_t i = 0; i < COUNT_OF(marks); i++)
         if (memmem(text, size, marks[i], strlen(marks[i])))
             return true;
-    return size && matches_any(name, names);
+    return size && text_matches_any(name, names, FNM_CASEFOLD);
 }
 
 /* An SSH key can have any name, so here every file is one unless it is known not to be. */
@@ -51,7 +43,7 @@ static bool is_ssh_key(const char *name, const char *text, size_t size)
 {
     static const char *const plain[] = {"config*", "known_hosts*", "*.pub",
                                         "readme*", ".git*",        NULL};
-    return is_key(name, text, size) || (size && !matches_any(name, plain));
+    return is_key(name, text, size) || (size && !text_matches_any(name, plain, FNM_CASEFOLD));
 }
 
 static bool is_home(const struct host *host, const char *folder)

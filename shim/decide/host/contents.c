@@ -1,10 +1,10 @@
-#include "decide/host/contents.h"
-
+/* Looks into files for hardening, which must know whether they are credentials. */
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/walk.h"
+#include "decide/host/answers.h"
 
 enum {
     HEAD_BYTES = 32 << 10

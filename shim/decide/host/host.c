@@ -12,12 +12,8 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/walk.h"
-#include "decide/host/contents.h"
-#include "decide/host/origins.h"
-#include "decide/host/pod.h"
+#include "decide/host/answers.h"
 #include "decide/host/privileged.h"
-#include "decide/host/search.h"
-#include "decide/host/top.h"
 #include "lib/kernel/creds.h"
 #include "lib/kernel/image.h"
 #include "lib/kernel/mount_table.h"
@@ -170,17 +166,14 @@ static uint64_t highest_rlimit(int resource)
 
 static enum walk_next note_disk(void *disks, const struct walk_entry *entry)
 {
-    AUTO_BUFFER struct buffer text = {0};
     uint64_t major;
     uint64_t minor;
     /* A hidden disk is one path of a multipath device, and takes no setting. */
-    if (read_file(entry->dir, path_from(entry->name, "hidden"), 16, &text) == 0 &&
-        text.data[0] == '1')
+    const char *hidden = read_file_text(entry->dir, path_from(entry->name, "hidden"), 16);
+    if (hidden && hidden[0] == '1')
         return WALK_SKIP;
-    buffer_resize(&text, 0);
-    strings numbers = strings_split(
-        read_file(entry->dir, path_from(entry->name, "dev"), 32, &text) < 0 ? "" : text.data,
-        ":\n");
+    const char *device = read_file_text(entry->dir, path_from(entry->name, "dev"), 32);
+    strings numbers = strings_split(device ? device : "", ":\n");
     if (numbers.count == 2 && text_to_number(numbers.items[0], &major) &&
         text_to_number(numbers.items[1], &minor))
         *LIST_ADD((disk_settings *)disks) =

@@ -1,8 +1,8 @@
-#include "decide/host/origins.h"
-
+/* Where a file really lies, seen through the host's bind mounts. */
 #include <string.h>
 
 #include "base/path.h"
+#include "decide/host/answers.h"
 #include "lib/kernel/mount_table.h"
 
 static const char *after_folder(const char *path, const char *folder)

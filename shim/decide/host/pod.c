@@ -1,12 +1,10 @@
-#include "decide/host/pod.h"
-
-#include <stdio.h>
+/* Finding the namespaces that a Pod's containers share, and its kubelet. */
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "base/channel.h"
 #include "base/fd.h"
+#include "decide/host/answers.h"
 #include "lib/state/control.h"
 #include "lib/state/state.h"
 
@@ -53,13 +51,10 @@ bool pod_find(const struct host *host, const char *pod_id, const char *policy, c
 /* Nothing is sent: the kernel tells who listens as soon as the connection is queued. */
 bool pod_root_listens(const char *path)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct ucred peer;
     AUTO_CLOSE int file = open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
     AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", path_of(file));
-    return file >= 0 && probe >= 0 &&
-           connect(probe, (struct sockaddr *)&address, sizeof address) == 0 &&
+    return file >= 0 && probe >= 0 && connect_to_file(probe, file) == 0 &&
            getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
            peer.uid == 0;
 }

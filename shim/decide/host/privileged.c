@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -127,11 +126,6 @@ int privileged_look_at(struct privileged_search *search, const struct walk_entry
     return 0;
 }
 
-static int by_text(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 strings privileged_end(struct privileged_search *search)
 {
     examine(search, &search->filling);
@@ -147,7 +141,6 @@ strings privileged_end(struct privileged_search *search)
     for (size_t at = 0; at < search->found.size; at += strlen(search->found.data + at) + 1)
         strings_add(&paths, arena_text(search->found.data + at));
     buffer_free(&search->found);
-    if (paths.count)
-        qsort(paths.items, paths.count, sizeof *paths.items, by_text);
+    strings_sort(paths);
     return paths;
 }

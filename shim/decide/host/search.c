@@ -1,15 +1,13 @@
-#include "decide/host/search.h"
-
+/* What a folder that is about to be shared holds. */
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/walk.h"
+#include "decide/host/answers.h"
 #include "decide/host/privileged.h"
 #include "lib/git/inputs.h"
 
@@ -43,9 +41,7 @@ static bool is_dead_socket(const struct walk_entry *entry)
 {
     AUTO_CLOSE int file = openat(entry->dir, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
-    return connect(probe, (struct sockaddr *)&address, sizeof address) < 0 && errno == ECONNREFUSED;
+    return connect_to_file(probe, file) < 0 && errno == ECONNREFUSED;
 }
 
 /* A list that would be large is dropped, and the sweeper then walks everything. */

@@ -1,10 +1,10 @@
-#include "decide/host/top.h"
-
+/* The names at the top of a container's root. */
 #include <sys/xattr.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/walk.h"
+#include "decide/host/answers.h"
 
 struct top_listing {
     const char *own_layer;

@@ -55,21 +55,21 @@ static const char *find_unified_mount(bool has_v1)
 
 int hierarchies_find(hierarchies *out)
 {
-    AUTO_BUFFER struct buffer list = {0};
-    if (read_file(AT_FDCWD, "/proc/self/cgroup", 1 << 20, &list) < 0)
+    char *rest = read_file_text(AT_FDCWD, "/proc/self/cgroup", 1 << 20);
+    if (!rest)
         return -1;
     bool v2 = is_mounted(USUAL_ROOT, CGROUP2_SUPER_MAGIC);
     /* Lines are NUMBER:CONTROLLERS:PATH, and the unified hierarchy's is the last. */
-    for (char *rest = list.data, *line; (line = strsep(&rest, "\n"));) {
+    for (char *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
         if (!line)
             continue;
-        struct hierarchy found = {.own = arena_text(line)};
+        struct hierarchy found = {.own = line};
         if (!*controllers) {
             found.mount = v2 ? USUAL_ROOT : find_unified_mount(out->count);
         } else if (!v2) {
-            found.controllers = arena_text(controllers);
+            found.controllers = controllers;
             found.mount = find_v1_mount(controllers);
         }
         if (found.mount)

@@ -1,6 +1,5 @@
 #include "lib/kernel/image.h"
 
-#include <limits.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/vfs.h>
@@ -21,14 +20,6 @@ int image_open(int root, const char *path, int flags)
     return open_resolved(root, path, flags, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
 }
 
-static const char *link_target(int root, const char *path)
-{
-    char target[PATH_MAX];
-    AUTO_CLOSE int link = image_open(root, path, O_PATH | O_NOFOLLOW);
-    ssize_t size = link < 0 ? -1 : readlinkat(link, "", target, sizeof target);
-    return size <= 0 ? NULL : arena_copy(target, (size_t)size);
-}
-
 const char *image_resolve(int root, const char *path)
 {
     AUTO_CLOSE int plain = image_open(root, path, O_PATH);
@@ -42,7 +33,8 @@ const char *image_resolve(int root, const char *path)
             return path_clean(path_from(done, path));
         size_t size = strcspn(path, "/");
         const char *next = path_clean(path_from(done, arena_copy(path, size)));
-        const char *target = link_target(root, next);
+        AUTO_CLOSE int link = image_open(root, next, O_PATH | O_NOFOLLOW);
+        const char *target = link < 0 ? NULL : read_link(link, "");
         path += size;
         if (target) {
             path = arena_format("%s%s", target, path);

@@ -8,10 +8,8 @@
 /* Only a clear "no" counts, so that a failed look cannot drop a label. */
 static bool apparmor_is_enabled(void)
 {
-    AUTO_BUFFER struct buffer setting = {0};
-    if (read_file(AT_FDCWD, "/sys/module/apparmor/parameters/enabled", 16, &setting) < 0)
-        return errno != ENOENT;
-    return setting.data[0] != 'N';
+    const char *setting = read_file_text(AT_FDCWD, "/sys/module/apparmor/parameters/enabled", 16);
+    return setting ? setting[0] != 'N' : errno != ENOENT;
 }
 
 bool selinux_is_enabled(void)

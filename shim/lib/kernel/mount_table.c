@@ -46,13 +46,13 @@ static int parse_line(char *line, struct mount_entry *entry)
 
 int mount_table_read(void)
 {
-    AUTO_BUFFER struct buffer text = {0};
     mount_table parsed = {0};
     if (table.count)
         return 0;
-    if (read_file(AT_FDCWD, "/proc/self/mountinfo", MAX_TABLE_BYTES, &text) < 0)
+    char *rest = read_file_text(AT_FDCWD, "/proc/self/mountinfo", MAX_TABLE_BYTES);
+    if (!rest)
         return -1;
-    for (char *rest = arena_copy(text.data, text.size); rest && *rest;)
+    while (rest && *rest)
         if (parse_line(strsep(&rest, "\n"), LIST_ADD(&parsed)) < 0)
             return -1;
     table = parsed;

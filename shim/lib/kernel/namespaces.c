@@ -182,10 +182,10 @@ void namespace_ration_allowances(int proc)
     };
     static const int resources[] = {RLIMIT_SIGPENDING, RLIMIT_MSGQUEUE};
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        AUTO_BUFFER struct buffer whole = {0};
-        if (read_file(proc, limits[i].key, 32, &whole) == 0)
+        const char *whole = read_file_text(proc, limits[i].key, 32);
+        if (whole)
             (void)proc_write(proc, limits[i].value,
-                             arena_format("%lu", strtoul(whole.data, NULL, 10) / SHARES));
+                             arena_format("%lu", strtoul(whole, NULL, 10) / SHARES));
     }
     struct rlimit whole;
     for (size_t i = 0; i < COUNT_OF(resources); i++)

@@ -1,10 +1,8 @@
 #include "lib/kernel/terminal.h"
 
 #include <linux/magic.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/vfs.h>
 #include <termios.h>
 
@@ -34,12 +32,9 @@ int pty_open(int root, struct pty *out)
 
 int pty_send(const char *socket_path, int master)
 {
-    /* By descriptor, as the path may be longer than a socket address. */
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
     AUTO_CLOSE int named = open(socket_path, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int connection = named < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", named);
-    if (connection < 0 || connect(connection, (struct sockaddr *)&address, sizeof address) < 0)
+    if (connection < 0 || connect_to_file(connection, named) < 0)
         return fail_errno("connect to the console socket %s", socket_path);
     static const char name[] = "/dev/ptmx";
     return send_with_fds(connection, name, sizeof name - 1, &master, 1);

@@ -1,6 +1,5 @@
 #include "lib/state/state.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -56,17 +55,12 @@ static enum walk_next note_id(void *ids, const struct walk_entry *entry)
     return WALK_SKIP;
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 strings state_list(const char *root)
 {
     strings ids = {0};
     AUTO_CLOSE int top = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (top >= 0 && walk_tree(top, 0, note_id, &ids) == 0 && ids.count)
-        qsort(ids.items, ids.count, sizeof *ids.items, by_name);
+    if (top >= 0 && walk_tree(top, 0, note_id, &ids) == 0)
+        strings_sort(ids);
     return ids;
 }
 
