@@ -33,6 +33,14 @@ int json_read_strict(const struct json *value, const struct json_field *fields, 
 /* For what programs send: an unknown key is an error, and null is the same as absent. */
 int json_read_request(const struct json *value, const struct json_field *fields, void *out);
 
+/* Defines `name`, which reads an object by the FIELDs that follow. */
+#define JSON_OBJECT_READER(name, ...)                                 \
+    static int name(const struct json *value, void *out)              \
+    {                                                                 \
+        static const struct json_field fields[] = {__VA_ARGS__, {0}}; \
+        return json_read_object(value, fields, out);                  \
+    }
+
 /* Defines `name`, a reader that appends each element of an array to a LIST of type `list_type`. */
 #define JSON_LIST_READER(name, list_type, read_item)             \
     static int name(const struct json *value, void *out)         \

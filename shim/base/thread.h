@@ -1,4 +1,4 @@
-/* Threads that last as long as the process. */
+/* Threads that no one waits for. */
 #pragma once
 
 /* The thread is detached, has a small stack and takes no signal. Sets errno only. */

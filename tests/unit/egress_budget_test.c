@@ -3,7 +3,7 @@
 #include <stdbool.h>
 
 #include "lib/cgroup/budget.h"
-#include "workers/proxy/budget.h"
+#include "workers/proxy/pace.h"
 
 enum {
     MS = 1000 * 1000,

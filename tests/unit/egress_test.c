@@ -9,8 +9,8 @@
 #include "base/channel.h"
 #include "base/fd.h"
 #include "base/units.h"
+#include "workers/proxy/confine.h"
 #include "workers/proxy/meter.h"
-#include "workers/proxy/syscalls.h"
 
 static int apply(const char *text, struct egress_settings *settings)
 {

@@ -10,3 +10,5 @@ int configure_plan(const struct cgroups *cgroups, const struct resources *limits
 /* On v2, has the group's ancestors hand down the controllers that the settings need. */
 int configure_controllers(const struct cgroups *cgroups, settings list);
 int configure_files(const struct cgroups *cgroups, settings list);
+/* Does nothing without rules, or without root: the kernel lets nobody else set any. */
+int devices_restrict(const struct cgroups *cgroups, device_rules rules);

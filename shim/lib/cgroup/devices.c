@@ -1,11 +1,12 @@
-#include "lib/cgroup/devices.h"
-
+/* Which devices a group may use: lists on v1, an eBPF program on v2. */
 #include <inttypes.h>
+#include <linux/bpf.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "lib/cgroup/configure.h"
 #include "lib/cgroup/folders.h"
 
 enum {
@@ -25,20 +26,16 @@ static bool read_number(struct maybe number, int32_t *out)
     return !number.set || (number.value >= ANY && number.value <= INT32_MAX);
 }
 
+/* lib/spec/resources.c has checked the letters of the type and the access. */
 static int read_rule(const struct device_rule *given, struct access_rule *rule)
 {
-    const char *type = given->type && *given->type ? given->type : "a";
     const char *access = given->access && *given->access ? given->access : "rwm";
-    if (!TEXT_IS_ONE_OF(type, "a", "b", "c"))
-        return fail("a device rule's type is a, b or c, not \"%s\"", type);
-    if (access[strspn(access, "rwm")])
-        return fail("a device rule's access is letters of \"rwm\", not \"%s\"", access);
     if (!read_number(given->major, &rule->major) || !read_number(given->minor, &rule->minor))
         return fail("a device rule's major or minor number is out of range");
     rule->allow = given->allow;
-    rule->type = *type == 'a' ? ANY : BPF_DEVCG_DEV_CHAR;
-    if (*type == 'b')
-        rule->type = BPF_DEVCG_DEV_BLOCK;
+    rule->type = text_equal(given->type, "b")   ? BPF_DEVCG_DEV_BLOCK
+                 : text_equal(given->type, "c") ? BPF_DEVCG_DEV_CHAR
+                                                : ANY;
     rule->access = (strchr(access, 'r') ? BPF_DEVCG_ACC_READ : 0) |
                    (strchr(access, 'w') ? BPF_DEVCG_ACC_WRITE : 0) |
                    (strchr(access, 'm') ? BPF_DEVCG_ACC_MKNOD : 0);
@@ -100,6 +97,8 @@ enum {
     SCRATCH = BPF_REG_3,
 };
 
+typedef LIST(struct bpf_insn) device_program;
+
 static void emit(device_program *program, uint8_t code, uint8_t target, int32_t operand)
 {
     *LIST_ADD(program) = (struct bpf_insn){.code = code, .dst_reg = target, .imm = operand};
@@ -152,7 +151,7 @@ static void emit_rule(device_program *program, const struct access_rule *rule)
 
 /* The last rule comes first, since it overrides the others. What no rule covers is allowed, as on
  * v1; the programs of the group's ancestors still apply. */
-int devices_compile(device_rules rules, device_program *out)
+static int devices_compile(device_rules rules, device_program *out)
 {
     emit_load(out, UNDECIDED, offsetof(struct bpf_cgroup_dev_ctx, access_type));
     emit(out, BPF_ALU | BPF_RSH, UNDECIDED, 16);

@@ -7,7 +7,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "lib/cgroup/configure.h"
-#include "lib/cgroup/devices.h"
 #include "lib/cgroup/folders.h"
 #include "lib/cgroup/systemd.h"
 

@@ -20,16 +20,9 @@ void cgroups_write(struct json_writer *writer, const char *key, const struct cgr
     json_close_object(writer);
 }
 
-static int read_folder(const struct json *value, void *out)
-{
-    static const struct json_field fields[] = {
-        REQUIRED("controllers", json_read_text, struct cgroup_folder, controllers),
-        REQUIRED("path", json_read_text, struct cgroup_folder, path),
-        {0},
-    };
-    return json_read_object(value, fields, out);
-}
-
+JSON_OBJECT_READER(read_folder,
+                   REQUIRED("controllers", json_read_text, struct cgroup_folder, controllers),
+                   REQUIRED("path", json_read_text, struct cgroup_folder, path))
 JSON_LIST_READER(read_folders, cgroup_folders, read_folder)
 
 int cgroups_read(const struct json *value, void *out)

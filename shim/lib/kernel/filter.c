@@ -170,21 +170,30 @@ static int stage_append(const struct stage *stage, struct buffer *program)
     return 0;
 }
 
+/* Skips the names that `number_of` does not know and, if `only` is given, the calls not in it. */
+static int append_rules(struct stage *stage, const struct seccomp_profile *profile,
+                        int (*number_of)(const char *name), const bool *only,
+                        struct buffer *program)
+{
+    EACH(rule, profile->rules) {
+        uint32_t action = action_code(rule->action, rule->error);
+        EACH(name, rule->names) {
+            int number = number_of(*name);
+            if (number != __NR_SCMP_ERROR && (!only || only[number]) &&
+                stage_add(stage, action, *name, number, rule->conditions) < 0)
+                return -1;
+        }
+    }
+    return stage_append(stage, program);
+}
+
 static int append_guards(const struct seccomp_profile *guards, struct buffer *program)
 {
     /* This comes first, so it is what turns away i386 and x32 calls. */
     AUTO_STAGE struct stage stage;
     if (stage_begin(&stage, ACTION_NEXT, SCMP_ACT_ERRNO(ENOSYS)) < 0)
         return -1;
-    EACH(rule, guards->rules) {
-        uint32_t action = action_code(rule->action, rule->error);
-        EACH(name, rule->names) {
-            int number = syscall_number(*name);
-            if (number >= 0 && stage_add(&stage, action, *name, number, rule->conditions) < 0)
-                return -1;
-        }
-    }
-    return stage_append(&stage, program);
+    return append_rules(&stage, guards, syscall_number, NULL, program);
 }
 
 /* Which calls the caller's profile might object to. The rest need not pass through it. */
@@ -260,16 +269,8 @@ static int append_caller(const struct seccomp_profile *caller, const bool *only,
                     SCMP_ACT_KILL_PROCESS) < 0 ||
         (!only && add_architectures(&stage, caller->architectures) < 0))
         return -1;
-    EACH(rule, caller->rules) {
-        uint32_t action = action_code(rule->action, rule->error);
-        EACH(name, rule->names) {
-            int number = only ? syscall_number(*name) : seccomp_syscall_resolve_name(*name);
-            if (number != __NR_SCMP_ERROR && (!only || only[number]) &&
-                stage_add(&stage, action, *name, number, rule->conditions) < 0)
-                return -1;
-        }
-    }
-    return stage_append(&stage, program);
+    return append_rules(&stage, caller, only ? syscall_number : seccomp_syscall_resolve_name, only,
+                        program);
 }
 
 int filter_compile(const struct syscall_plan *plan, struct filter *out)

@@ -15,14 +15,6 @@ json_reader few_strings_read;
 
 int spec_check_length(const struct json *list);
 
-/* Defines `name`, which reads an object by the FIELDs that follow. */
-#define JSON_OBJECT_READER(name, ...)                                 \
-    static int name(const struct json *value, void *out)              \
-    {                                                                 \
-        static const struct json_field fields[] = {__VA_ARGS__, {0}}; \
-        return json_read_object(value, fields, out);                  \
-    }
-
 #define SPEC_LIST_READER(name, list_type, read_item)                             \
     JSON_LIST_READER(name##_unbounded, list_type, read_item)                     \
     static int name(const struct json *value, void *out)                         \

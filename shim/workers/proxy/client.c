@@ -1,5 +1,4 @@
-#include "workers/proxy/client.h"
-
+/* One connection from the workload, from its first byte to its last. */
 #include <string.h>
 #include <sys/socket.h>
 
@@ -8,6 +7,7 @@
 #include "workers/proxy/dial.h"
 #include "workers/proxy/hello.h"
 #include "workers/proxy/relay.h"
+#include "workers/proxy/server.h"
 
 enum {
     HEAD_MS = 60 * 1000, /* for a whole request head, and again for a ClientHello */

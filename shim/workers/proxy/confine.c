@@ -17,7 +17,6 @@
 #include "lib/kernel/creds.h"
 #include "workers/proxy/meter.h"
 #include "workers/proxy/server.h"
-#include "workers/proxy/syscalls.h"
 
 enum {
     MAX_DATA_BYTES = 768 << 20,
@@ -30,13 +29,6 @@ static const char *const process_names[] = {
     [ROLE_INBOUND] = "agentsbx-ports",
     [ROLE_RESOLVER] = "agentsbx-names",
 };
-
-static int leave_monitor(const struct egress_setup *setup, int channel)
-{
-    int keep[] = {channel, setup->sealed_network, setup->outer_network, setup->resolver,
-                  setup->cpu_counter};
-    return confine_leave_parent(process_names[setup->role], keep, COUNT_OF(keep));
-}
 
 /* Without root, the right to enter the sealed network and to mount comes from its owner. */
 static int join_owner(int network)
@@ -144,9 +136,12 @@ int proxy_confine(const struct egress_setup *setup, int channel, int *listener)
 {
     int network = setup->role == ROLE_INBOUND ? setup->sealed_network : setup->outer_network;
     bool is_root = geteuid() == 0;
+    int inherited[] = {channel, setup->sealed_network, setup->outer_network, setup->resolver,
+                       setup->cpu_counter};
     struct filter filter;
     if (confine_compile(proxy_calls(setup->role), &filter) < 0 ||
-        leave_monitor(setup, channel) < 0 || (!is_root && join_owner(setup->sealed_network) < 0))
+        confine_leave_parent(process_names[setup->role], inherited, COUNT_OF(inherited)) < 0 ||
+        (!is_root && join_owner(setup->sealed_network) < 0))
         return -1;
     if (network >= 0 && setns(network, CLONE_NEWNET) < 0)
         return fail_errno("enter the network to dial from");

@@ -7,10 +7,8 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
-#include "workers/proxy/client.h"
 #include "workers/proxy/confine.h"
 #include "workers/proxy/http.h"
-#include "workers/proxy/inbound.h"
 #include "workers/proxy/lookup.h"
 #include "workers/proxy/meter.h"
 #include "workers/proxy/pace.h"

@@ -1,10 +1,10 @@
-#include "workers/proxy/inbound.h"
-
+/* One connection that the engine delivered, carried to a server on the workload's loopback. */
 #include <netinet/tcp.h>
 
 #include "base/fd.h"
 #include "workers/proxy/dial.h"
 #include "workers/proxy/relay.h"
+#include "workers/proxy/server.h"
 
 enum {
     FAREWELL_MS = 5000,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "workers/proxy/pace.h"
 
 enum {
@@ -31,9 +32,8 @@ static ssize_t receive(int fd, struct buffer *out)
 
 ssize_t receive_by(int fd, struct buffer *out, uint64_t due_ms)
 {
-    struct pollfd readable = {fd, POLLIN, 0};
     uint64_t now = clock_monotonic_ms();
-    if (now >= due_ms || TEMP_FAILURE_RETRY(poll(&readable, 1, (int)(due_ms - now))) <= 0)
+    if (now >= due_ms || !fd_wait(fd, (int)(due_ms - now)))
         return fail("the client took too long");
     return receive(fd, out);
 }

@@ -3,19 +3,18 @@
 #include <malloc.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/thread.h"
 #include "workers/proxy/meter.h"
 #include "workers/proxy/pace.h"
 #include "workers/proxy/relay.h"
 
 enum {
-    STACK_SIZE = 256 << 10,
     SOCKET_BUFFER_SIZE = 256 << 10,
     ACCEPT_RETRY_MS = 100,
     FAREWELL_POLL_MS = 2,
@@ -24,7 +23,6 @@ enum {
 };
 
 static struct service service;
-static pthread_attr_t thread_attributes;
 static atomic_int client_count;
 static struct pollfd waits[MAX_WAITS]; /* the channel, then the listeners */
 static nfds_t wait_count;
@@ -81,11 +79,9 @@ static int start_thread(int socket)
 {
     if (client_count >= SERVER_MAX_CLIENTS)
         return fail("this sandbox already has %d connections open", SERVER_MAX_CLIENTS);
-    pthread_t thread;
     client_count++;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    errno = pthread_create(&thread, &thread_attributes, run_client, (void *)(intptr_t)socket);
-    if (errno == 0)
+    if (thread_start(run_client, (void *)(intptr_t)socket) == 0)
         return 0;
     client_count--;
     return fail_errno("the proxy cannot take another connection");
@@ -141,9 +137,6 @@ static int take_order(int channel)
 
 void server_run(int listener, int channel, struct service chosen)
 {
-    pthread_attr_init(&thread_attributes);
-    pthread_attr_setdetachstate(&thread_attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&thread_attributes, STACK_SIZE);
     mallopt(M_ARENA_MAX, 1); /* with more, malloc reads /sys to count the processors */
     service = chosen;
     add_wait(channel);

@@ -1,6 +1,7 @@
 /* A proxy's main thread. Each client gets a thread, so none waits for another's resolver. */
 #pragma once
 
+#include "workers/proxy/allowlist.h"
 #include "workers/proxy/egress.h"
 
 enum {
@@ -13,6 +14,10 @@ struct service {
     void (*turn_away)(int socket); /* for the recorded failure, without waiting; or NULL */
     int farewell_ms;               /* how long open connections may go on after the sandbox */
 };
+
+struct service client_service(allowlist rules);
+/* `channel` is the one to the monitor, whose shutdown tells that the workload has ended. */
+struct service inbound_service(int channel);
 
 /* Returns a socket that listens in the caller's network namespace. */
 int server_listen(const struct sockaddr_in *address);

@@ -29,8 +29,7 @@ static int read_allow(const struct json *value, void *out)
             return -1;
         if (allow_rule_parse(text, &rule) < 0) {
             error_wrap("\"%.300s\"", text);
-            json_blame(item);
-            return -1;
+            return json_fail_within(item);
         }
         strings_add(allow, text);
     }

@@ -1,8 +1,9 @@
-#include "workers/proxy/syscalls.h"
-
+/* The system calls that each kind of proxy may make. */
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+
+#include "workers/proxy/confine.h"
 
 /* TCP and UDP only. Under `sandbox`, AF_UNIX would reach the host's abstract sockets. */
 #define SOCKET(family, type)                                                                \
