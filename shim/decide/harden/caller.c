@@ -54,14 +54,25 @@ static const char *data_root_of(const char *rootfs)
     return NULL;
 }
 
-/* Docker puts neither name nor image in the config, but keeps them beside the container's files. */
-static void read_docker_names(const struct request *request, struct caller *caller)
+const struct json *parse_or_null(const char *text)
 {
-    const char *text = request->host->read(
-        arena_format("%s/containers/%s/config.v2.json", caller->data_root, request->id));
-    struct json *config;
-    if (!text || json_parse(text, strlen(text), 0, &config) < 0)
-        return;
+    struct json *document;
+    return text && json_parse(text, strlen(text), 0, &document) == 0 ? document : NULL;
+}
+
+const struct json *docker_file(const struct plan *plan, const char *name)
+{
+    const char *root = plan->caller.data_root;
+    if (!root)
+        return NULL;
+    const char *path = arena_format("%s/containers/%s/%s", root, plan->request.id, name);
+    return parse_or_null(plan->request.host->read(path));
+}
+
+/* Docker puts neither name nor image in the config, but keeps them beside the container's files. */
+static void read_docker_names(const struct plan *plan, struct caller *caller)
+{
+    const struct json *config = docker_file(plan, "config.v2.json");
     const char *name = json_get_text(config, "Name");
     caller->container = name ? name + (*name == '/') : NULL;
     caller->image = json_get_text(json_get(config, "Config"), "Image");
@@ -99,8 +110,7 @@ int identify_caller(struct plan *plan)
     caller->data_root = data_root_of(path_clean(spec->root.path));
     if (text_after(path_name(path_parent(request->bundle)), "moby")) {
         caller->engine = ENGINE_DOCKER;
-        if (caller->data_root)
-            read_docker_names(request, caller);
+        read_docker_names(plan, caller);
     } else if (text_equal(pairs_get(spec->annotations, "io.container.manager"), "libpod")) {
         caller->engine = ENGINE_PODMAN;
     } else if (pairs_get(spec->annotations, pod_dialects[0].id) &&

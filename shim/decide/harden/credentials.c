@@ -145,8 +145,7 @@ void hide_key_folders(struct plan *plan, struct mount_index *kept, const struct 
             *LIST_ADD(&plan->spec.mounts) = cover;
         else
             strings_add(&plan->spec.masked_paths, place);
-        CHANGE(plan, arena_format("mounts[%s]", place), "may hold keys", "hidden",
-               "keys stay on the host");
+        CHANGE_MOUNT(plan, place, "may hold keys", "hidden", "keys stay on the host");
         first = count++ ? first : *path;
     }
     /* A writable share may not hold an entry of mounts.allow, so it must be listed whole. */

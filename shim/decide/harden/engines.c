@@ -80,11 +80,8 @@ static void add_place(const struct plan *plan, strings *places, const char *path
 
 static const char *configured_docker_root(const struct host *host)
 {
-    const char *text = host->read("/etc/docker/daemon.json");
-    struct json *settings;
-    const char *root = text && json_parse(text, strlen(text), 0, &settings) == 0
-                           ? json_get_text(settings, "data-root")
-                           : NULL;
+    const struct json *settings = parse_or_null(host->read("/etc/docker/daemon.json"));
+    const char *root = json_get_text(settings, "data-root");
     return root && *root == '/' ? path_clean(root) : NULL;
 }
 

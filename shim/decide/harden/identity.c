@@ -100,7 +100,7 @@ static void add_text(struct plan *plan, const char *name, const char *text, cons
     if (mount_covering(plan, path))
         return;
     if (plan->caller.engine != ENGINE_SANDBOX)
-        CHANGE(plan, arena_format("mounts[%s]", path), "as given", "generated, read-only", why);
+        CHANGE_MOUNT(plan, path, "as given", "generated, read-only", why);
     *LIST_ADD(&plan->spec.mounts) = (struct mount){
         .kind = MOUNT_TEXT, .destination = path, .data = text, .optional = true, .on_link = true};
 }

@@ -3,19 +3,6 @@
 #include "decide/harden/steps.h"
 #include "workers/proxy/destination.h"
 
-static const struct json *parse_or_null(const char *text)
-{
-    struct json *document;
-    return text && json_parse(text, strlen(text), 0, &document) == 0 ? document : NULL;
-}
-
-static const struct json *docker_file(const struct plan *plan, const char *name)
-{
-    const struct request *request = &plan->request;
-    return parse_or_null(request->host->read(
-        arena_format("%s/containers/%s/%s", plan->caller.data_root, request->id, name)));
-}
-
 /*
  * Docker tells a runtime nothing of ports, but saves -p and -P beside the container's files when it
  * makes the container. The result's entries are as in "8080/tcp".
@@ -23,7 +10,7 @@ static const struct json *docker_file(const struct plan *plan, const char *name)
 static strings docker_ports(const struct plan *plan)
 {
     strings ports = {0};
-    const struct json *asked = plan->caller.data_root ? docker_file(plan, "hostconfig.json") : NULL;
+    const struct json *asked = docker_file(plan, "hostconfig.json");
     const struct json *all = json_get(asked, "PublishAllPorts");
     if (text_equal(json_get_text(asked, "NetworkMode"), "none"))
         return ports;

@@ -15,8 +15,9 @@ static uint64_t lower(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-uint64_t choose_limit(const struct policy *policy, enum limit limit, uint64_t asked,
-                      uint64_t fallback, struct verdict *verdict)
+/* `asked` is 0 or UNLIMITED where the caller made no choice. */
+static uint64_t choose_limit(const struct policy *policy, enum limit limit, uint64_t asked,
+                             uint64_t fallback, struct verdict *verdict)
 {
     const struct limit_type *type = &limit_types[limit];
     bool chosen = asked && asked != UNLIMITED;
@@ -28,7 +29,8 @@ uint64_t choose_limit(const struct policy *policy, enum limit limit, uint64_t as
     return given;
 }
 
-int read_asked_limit(pairs annotations, strings env, enum limit limit, uint64_t *asked)
+/* Lowers *asked to what an annotation or variable asks for. */
+static int read_asked_limit(pairs annotations, strings env, enum limit limit, uint64_t *asked)
 {
     const struct limit_type *type = &limit_types[limit];
     const char *text = caller_setting(annotations, env, type->name, type->variable);

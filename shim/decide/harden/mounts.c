@@ -35,11 +35,6 @@ struct mount tmpfs_mount(const char *destination, strings options)
                           .options = options};
 }
 
-static const char *field_for(const struct mount *mount)
-{
-    return arena_format("mounts[%s]", mount->destination);
-}
-
 int harden_root(struct plan *plan)
 {
     struct spec *spec = &plan->spec;
@@ -68,8 +63,8 @@ static void restrict_flags(struct plan *plan, struct mount *mount)
     uint64_t forced = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
     bool private = !(mount->propagation & ~(uint64_t)(MS_PRIVATE | MS_REC));
     if (((mount->flags.set | mount->tree_flags.set) & forced) != forced || !private)
-        CHANGE(plan, field_for(mount), private ? "suid or dev" : "propagating",
-               "nosuid,nodev,rprivate", "no privilege comes from a data mount");
+        CHANGE_MOUNT(plan, mount->destination, private ? "suid or dev" : "propagating",
+                     "nosuid,nodev,rprivate", "no privilege comes from a data mount");
     forced |= mount_is_readonly(mount) ? MOUNT_ATTR_RDONLY : 0;
     mount->flags = (struct mount_flags){mount->flags.set | forced, mount->flags.clear & ~forced};
     /* Nor may a mount be laxer than the host made it. */
@@ -99,8 +94,8 @@ static int keep_tmpfs(struct plan *plan, struct mount mount)
             strings_add(&dropped, *option);
     }
     if (dropped.count)
-        CHANGE(plan, field_for(&mount), strings_join(dropped, ","), "left out",
-               "not a plain tmpfs option");
+        CHANGE_MOUNT(plan, mount.destination, strings_join(dropped, ","), "left out",
+                     "not a plain tmpfs option");
     mount.options = options;
     restrict_flags(plan, &mount);
     *LIST_ADD(&plan->spec.mounts) = mount;
@@ -110,11 +105,10 @@ static int keep_tmpfs(struct plan *plan, struct mount mount)
 static void guard_share(struct plan *plan, struct mount_index *kept, const struct mount *mount,
                         const struct source *source)
 {
-    EACH(socket, source->sockets) {
+    EACH(socket, source->contents.sockets) {
         const char *path = path_from(mount->destination, *socket);
         strings_add(&plan->spec.masked_paths, path);
-        CHANGE(plan, arena_format("mounts[%s]", path), "a socket", "masked",
-               "it would be a way out");
+        CHANGE_MOUNT(plan, path, "a socket", "masked", "it would be a way out");
     }
     if (mount_is_readonly(mount) || source->kind == SOURCE_ENGINE)
         return;
@@ -122,12 +116,13 @@ static void guard_share(struct plan *plan, struct mount_index *kept, const struc
     if (!S_ISDIR(source->file.mode))
         return;
     if (source->kind != SOURCE_POD && source->kind != SOURCE_VOLUME) {
-        *LIST_ADD(&plan->swept) = (struct shared_folder){
-            mount->source, mount->destination, mount->device, mount->inode, source->notable};
-        strings_extend(&plan->repositories, source->repositories);
+        *LIST_ADD(&plan->swept) =
+            (struct shared_folder){mount->source, mount->destination, mount->device, mount->inode,
+                                   source->contents.notable};
+        strings_extend(&plan->repositories, source->contents.repositories);
         pin_protected(plan, kept, mount);
     }
-    pin_privileged(plan, kept, mount, source->privileged);
+    pin_privileged(plan, kept, mount, source->contents.privileged);
 }
 
 static const char *source_named(const struct plan *plan, const struct mount *mount,
@@ -159,8 +154,8 @@ static bool is_pods_memory(const struct plan *plan, const struct mount *mount)
 static int keep_bind(struct plan *plan, struct mount_index *kept, struct mount mount)
 {
     if (holds_identity_token(plan, &mount)) {
-        CHANGE(plan, field_for(&mount), "a service-account token", "left out",
-               "no credentials for the cluster");
+        CHANGE_MOUNT(plan, mount.destination, "a service-account token", "left out",
+                     "no credentials for the cluster");
         return 0;
     }
     if (is_replaced(plan, &mount))
@@ -171,8 +166,8 @@ static int keep_bind(struct plan *plan, struct mount_index *kept, struct mount m
     if ((!shared_memory || is_pods_memory(plan, &mount)) && judge_source(plan, &mount, &source) < 0)
         return -1;
     if (shared_memory && source.kind != SOURCE_ENGINE && source.kind != SOURCE_POD) {
-        CHANGE(plan, field_for(&mount), mount.source, "private",
-               "shared memory stays within the Pod");
+        CHANGE_MOUNT(plan, mount.destination, mount.source, "private",
+                     "shared memory stays within the Pod");
         return 0;
     }
 
@@ -213,8 +208,8 @@ static int keep_mount(struct plan *plan, struct mount_index *kept, const struct 
     bool bind = mount->kind == MOUNT_BIND;
     if (text_among(place, kernel_places)) {
         if (bind || (!mount_is_readonly(mount) && path_within(place, "/sys")))
-            CHANGE(plan, field_for(mount), bind ? mount->source : "writable",
-                   bind ? "private" : "read-only", "the kernel's own views are fixed");
+            CHANGE_MOUNT(plan, mount->destination, bind ? mount->source : "writable",
+                         bind ? "private" : "read-only", "the kernel's own views are fixed");
         return 0;
     }
     if (text_equal(place, "/") || path_within(place, "/proc") || path_within(place, "/sys") ||

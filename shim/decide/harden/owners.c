@@ -91,8 +91,7 @@ void lend_owner(struct plan *plan, struct mount *mount, const struct file_facts 
     if (public || readable || !show_as_owner(plan, mount, file))
         return;
     id_maps_find(mount->maps.gids, file->gid, &gid);
-    CHANGE(plan, arena_format("mounts[%s]", mount->destination),
-           arena_format("owned by %u:%u", file->uid, file->gid),
-           arena_format("seen as %u:%u", plan->main.process.user.uid, gid),
-           "root could have used it, and host files are never chowned");
+    CHANGE_MOUNT(plan, mount->destination, arena_format("owned by %u:%u", file->uid, file->gid),
+                 arena_format("seen as %u:%u", plan->main.process.user.uid, gid),
+                 "root could have used it, and host files are never chowned");
 }

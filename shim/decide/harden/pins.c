@@ -47,7 +47,7 @@ static const char *pin_path(struct plan *plan, struct mount_index *kept, const s
             (strlen(inner + 1) > unpinned && !text_equal(above->destination, pin.destination)))
             *LIST_ADD(&plan->spec.mounts) = pin;
         if (last) {
-            CHANGE(plan, arena_format("mounts[%s]", pin.destination), "writable", "read-only", why);
+            CHANGE_MOUNT(plan, pin.destination, "writable", "read-only", why);
             break;
         }
     }
@@ -57,7 +57,7 @@ static const char *pin_path(struct plan *plan, struct mount_index *kept, const s
 void freeze_mount(struct plan *plan, struct mount *mount, const char *why)
 {
     if (!mount_is_readonly(mount))
-        CHANGE(plan, arena_format("mounts[%s]", mount->destination), "writable", "read-only", why);
+        CHANGE_MOUNT(plan, mount->destination, "writable", "read-only", why);
     mount->flags.set |= MOUNT_ATTR_RDONLY;
     mount->tree_flags.set |= MOUNT_ATTR_RDONLY;
 }

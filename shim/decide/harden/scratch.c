@@ -117,8 +117,8 @@ static void allow_exec(struct plan *plan, struct mount *mount)
         !plan->request.policy->mounts.scratch_exec)
         return;
     mount->flags.set &= ~(uint64_t)MOUNT_ATTR_NOEXEC;
-    CHANGE(plan, arena_format("mounts[%s]", mount->destination), "noexec", "exec",
-           "scratch places are executable; see mounts.scratch_exec");
+    CHANGE_MOUNT(plan, mount->destination, "noexec", "exec",
+                 "scratch places are executable; see mounts.scratch_exec");
 }
 
 /* Whether its files are written to the root filesystem, as they would be with runc. */
@@ -155,8 +155,7 @@ static void add_place(struct plan *plan, mount_list *added, const struct place *
     mount.flags.set |= plan->request.policy->mounts.scratch_exec ? 0 : MOUNT_ATTR_NOEXEC;
     mount.optional = true;
     *LIST_ADD(added) = mount;
-    CHANGE(plan, arena_format("mounts[%s]", path), "part of the root", stays ? "writable" : "tmpfs",
-           "a scratch place");
+    CHANGE_MOUNT(plan, path, "part of the root", stays ? "writable" : "tmpfs", "a scratch place");
 }
 
 /* Root's home cannot be written in a read-only image, but the tools in it can still be used. */

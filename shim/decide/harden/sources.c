@@ -75,10 +75,10 @@ static const struct private_paths *private_paths(struct plan *plan)
 
     strings trusted = STRINGS(request->host->binary);
     strings_extend(&trusted, request->policy->hooks);
-    strings_extend(&trusted, STRINGS(request->policy->delegate.path));
-    strings_extend(
-        &trusted,
-        STRINGS(request->policy->wasm_engine.count ? request->policy->wasm_engine.items[0] : NULL));
+    if (request->policy->delegate.path)
+        strings_add(&trusted, request->policy->delegate.path);
+    if (request->policy->wasm_engine.count)
+        strings_add(&trusted, request->policy->wasm_engine.items[0]);
     EACH(program, trusted)
         add_with_origin(request->host, &paths->programs, *program);
     return paths;
@@ -167,18 +167,16 @@ static int judge_contents(struct plan *plan, const struct mount *mount, struct s
     if (is_closed(host, &source->file))
         return fail("refused: %s cannot be searched for keys and sockets; open it with chmod u+rx",
                     source->file.path);
-    struct folder_facts contents = {0};
+    struct folder_facts *contents = &source->contents;
     /* A venv made in a home or a project brings that along, so its top is still looked at. */
     if (mount->installation)
-        contents.key_folders = key_folders_at_top(host, source->file.path);
-    else if (host->search(source->file.path, key_folders, writable, &contents) < 0)
+        contents->key_folders = key_folders_at_top(host, source->file.path);
+    else if (host->search(source->file.path, key_folders, writable, contents) < 0)
         return fail_within("the mount on %s", mount->destination);
     if (source->kind == SOURCE_HOST)
-        source->hidden = choose_hidden(plan, source->file.path, &contents);
-    source->sockets = untrusted ? contents.sockets : (strings){0};
-    source->privileged = contents.privileged;
-    source->repositories = contents.repositories;
-    source->notable = contents.notable;
+        source->hidden = choose_hidden(plan, source->file.path, contents);
+    if (!untrusted)
+        contents->sockets = (strings){0};
     return 0;
 }
 
@@ -254,16 +252,13 @@ static const char *keys_at_top(const struct plan *plan, const char *folder)
 
 int judge_rootfs(struct plan *plan, const struct file_facts *root)
 {
+    strings own = STRINGS("/root", plan->request.host->state_root, plan->request.policy->audit.dir);
     /* Engines keep roots under /run and in their data, so lying under those is no fault. */
     const char *why = relation_to_any(root->path, system_folders, false);
     if (!why)
         why = relation_to_any(root->path, engine_folders, false);
     if (!why)
-        why = relation(root->path, "/root", false);
-    if (!why)
-        why = relation(root->path, plan->request.host->state_root, false);
-    if (!why)
-        why = relation(root->path, plan->request.policy->audit.dir, false);
+        why = relation_to_any(root->path, own.items, false);
     if (!why)
         why = path_within(root->path, "/etc") ? "lies under /etc" : key_folder_in(plan, root->path);
     /* An engine's image may hold what it likes, but a plain folder is the host's. */

@@ -14,9 +14,13 @@ harden_step identify_caller, harden_namespaces, harden_hooks, harden_sysctls, ha
 void note_change(struct verdict *verdict, const char *field, const char *from, const char *to,
                  const char *why);
 #define CHANGE(plan, ...) note_change(&(plan)->main.verdict, __VA_ARGS__)
+#define CHANGE_MOUNT(plan, path, ...) CHANGE(plan, arena_format("mounts[%s]", path), __VA_ARGS__)
 
 /* An annotation agentsbx.NAME or, failing that, the variable. */
 const char *caller_setting(pairs annotations, strings env, const char *name, const char *variable);
+const struct json *parse_or_null(const char *text);
+/* One of the files that Docker keeps beside a container's own, or NULL. */
+const struct json *docker_file(const struct plan *plan, const char *name);
 
 /* Replaces root, and says whether it did. */
 bool choose_user(const struct policy *policy, struct user *user, struct verdict *verdict);
@@ -27,11 +31,6 @@ const char *own_hostname(const struct plan *plan);
 /* The home that the image's /etc/passwd gives the user, or NULL. */
 const char *image_home(const struct plan *plan, uint32_t uid);
 
-/* `asked` is 0 or UNLIMITED where the caller made no choice. */
-uint64_t choose_limit(const struct policy *policy, enum limit limit, uint64_t asked,
-                      uint64_t fallback, struct verdict *verdict);
-/* Lowers *asked to what an annotation or variable asks for. */
-int read_asked_limit(pairs annotations, strings env, enum limit limit, uint64_t *asked);
 /* Chooses the limits that each process has for itself, and sets its rlimits. */
 int limit_process(const struct plan *plan, pairs annotations, bool is_exec,
                   struct launch_process *run);
@@ -51,8 +50,8 @@ enum source_kind {
 struct source {
     struct file_facts file;
     enum source_kind kind;
-    strings sockets, privileged, repositories, notable; /* as in struct folder_facts */
-    strings hidden;                                     /* key folders, relative to it */
+    struct folder_facts contents;
+    strings hidden; /* key folders, relative to it */
 };
 
 /* Refuses a bind mount that would hand the workload something of the host's. */
