@@ -1,7 +1,7 @@
 /* Which ports lead into a sandbox. docs/egress.md gives the rules for each engine. */
 #pragma once
 
-#include "workers/proxy/ports.h"
+#include "workers/proxy/egress.h"
 
 /* The caller published it, and nothing will answer there. */
 struct dead_port {

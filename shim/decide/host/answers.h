@@ -11,4 +11,3 @@ bool pod_root_listens(const char *path);
 int search_folder(const char *folder, const char *const *key_folders, bool writable,
                   struct folder_facts *out);
 git_paths search_git_inputs(strings shares, strings repositories, size_t most);
-int top_list(const char *root, const char *own_layer, top_entries *out);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -146,6 +147,34 @@ static const char *own_layer(const struct file_facts *root)
     return upper && upper[0] == '/' && S_ISDIR(entry_type(upper)) ? upper : NULL;
 }
 
+struct top_listing {
+    const char *own_layer;
+    top_entries *entries;
+};
+
+static bool lacks_attribute(const char *path, const char *name)
+{
+    return lgetxattr(path, name, NULL, 0) < 0 && errno == ENODATA;
+}
+
+/* overlayfs marks what it has copied from the image with the file's origin. */
+static enum walk_next note_top_entry(void *owner, const struct walk_entry *entry)
+{
+    struct top_listing *listing = owner;
+    const char *own = path_from(listing->own_layer, entry->name);
+    *LIST_ADD(listing->entries) = (struct top_entry){
+        path_from("/", entry->name), lacks_attribute(own, "trusted.overlay.origin") &&
+                                         lacks_attribute(own, "user.overlay.origin")};
+    return WALK_SKIP;
+}
+
+static int list_top(const char *root, const char *own_layer, top_entries *out)
+{
+    AUTO_CLOSE int top = open_root(root);
+    return top < 0 ? fail_errno("open %s", root)
+                   : walk_tree(top, 0, note_top_entry, &(struct top_listing){own_layer, out});
+}
+
 static uint64_t highest_rlimit(int resource)
 {
     struct rlimit limit = {0};
@@ -207,7 +236,7 @@ const struct host *host_survey(const char *state_root)
         .read_in_image = read_in_image,
         .is_empty_in_image = is_empty_in_image,
         .own_layer = own_layer,
-        .list_top = top_list,
+        .list_top = list_top,
         .find_pod = pod_find,
         .highest_rlimit = highest_rlimit,
         .disks = disks,

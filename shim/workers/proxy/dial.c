@@ -15,16 +15,11 @@ enum {
     SMALL_BUFFER_SIZE = 64 << 10,
 };
 
-struct addresses {
-    struct in6_addr items[MAX_ADDRESSES];
-    size_t count;
-};
-
 /*
  * The engine's answer may be the caller's choice. So it serves only for a name that the host does
  * not know, such as a container's, and only with addresses that the workload could dial by number.
  */
-static int resolve(allowlist rules, const struct destination *destination, struct addresses *out,
+static int resolve(allowlist rules, const struct destination *destination, struct answer *out,
                    enum dial_failure *failure)
 {
     /* Under a *.domain rule, the names themselves can carry data out. */
@@ -42,7 +37,7 @@ static int resolve(allowlist rules, const struct destination *destination, struc
         const struct in6_addr *address = &answer.addresses[i];
         if (by_engine ? allowlist_has_address(rules, address, destination->port)
                       : allowlist_may_dial(rules, address, destination->port))
-            out->items[out->count++] = *address;
+            out->addresses[out->count++] = *address;
     }
     const char *kind = address_kind(answer.addresses);
     if (!out->count)
@@ -137,20 +132,20 @@ int dial(allowlist rules, const struct destination *destination, struct entry *e
         return -1;
     pace_dial();
 
-    struct addresses addresses = {0};
+    struct answer passed = {0};
     if (destination->is_address) {
-        addresses.items[addresses.count++] = destination->address;
+        passed.addresses[passed.count++] = destination->address;
     } else {
         meter_announce(entry, NULL);
-        if (resolve(rules, destination, &addresses, failure) < 0)
+        if (resolve(rules, destination, &passed, failure) < 0)
             return -1;
     }
 
     *failure = DIAL_UNREACHABLE;
     int fd = -1;
-    for (size_t i = 0; i < addresses.count && fd < 0; i++) {
-        meter_announce(entry, &addresses.items[i]);
-        fd = dial_address(NULL, &addresses.items[i], destination->port);
+    for (size_t i = 0; i < passed.count && fd < 0; i++) {
+        meter_announce(entry, &passed.addresses[i]);
+        fd = dial_address(NULL, &passed.addresses[i], destination->port);
     }
     return fd;
 }

@@ -6,7 +6,18 @@
 
 #include <netinet/in.h>
 
-#include "workers/proxy/ports.h"
+#include "base/json_read.h"
+
+struct port_range {
+    uint16_t first, last;
+};
+
+/* TCP ports, as network.inbound lists them. */
+struct port_set {
+    LIST(struct port_range) ranges;
+    bool published; /* and whatever the caller asked its engine to publish */
+};
+bool port_set_lists(const struct port_set *set, uint16_t port);
 
 struct egress_settings {
     strings allow;                   /* host:port, *.domain:port, address:port or range/bits:port */
