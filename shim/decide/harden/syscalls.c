@@ -36,22 +36,17 @@ struct argument_rule {
     struct condition conditions[3]; /* those with a mask count */
 };
 
-#define TCP_AND_UDP(family)                                                                   \
-    {"socket", {IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, 0)}},               \
-        {"socket", {IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, IPPROTO_TCP)}}, \
-        {"socket", {IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, 0)}},            \
-    {                                                                                         \
-        "socket",                                                                             \
-        {                                                                                     \
-            IS(0, family), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, IPPROTO_UDP)             \
-        }                                                                                     \
-    }
-
 /* A call named here is allowed in these forms only. */
 static const struct argument_rule only_forms[] = {
     {"socket", {IS(0, AF_UNIX)}},
-    TCP_AND_UDP(AF_INET),
-    TCP_AND_UDP(AF_INET6),
+    {"socket", {IS(0, AF_INET), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, IPPROTO_TCP)}},
+    {"socket", {IS(0, AF_INET), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
+    {"socket", {IS(0, AF_INET6), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET6), MASKED(1, SOCKET_TYPE, SOCK_STREAM), IS(2, IPPROTO_TCP)}},
+    {"socket", {IS(0, AF_INET6), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET6), MASKED(1, SOCKET_TYPE, SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
     {"socket", {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
     {"socketpair", {IS(0, AF_UNIX)}},
     {"clone", {MASKED(0, NEW_NAMESPACES, 0)}},
@@ -60,31 +55,6 @@ static const struct argument_rule only_forms[] = {
     {"personality", {IS(0, UINT32_MAX)}},        /* only asks */
 };
 
-#define SET_ID_MODES(name, mode)  \
-    {name, {HAS(mode, S_ISUID)}}, \
-    {                             \
-        name,                     \
-        {                         \
-            HAS(mode, S_ISGID)    \
-        }                         \
-    }
-#define SET_ID_CREATES(name, flags, creates)                  \
-    {name, {HAS(flags, creates), HAS((flags) + 1, S_ISUID)}}, \
-    {                                                         \
-        name,                                                 \
-        {                                                     \
-            HAS(flags, creates), HAS((flags) + 1, S_ISGID)    \
-        }                                                     \
-    }
-#define DEVICE_NODES(name, mode)             \
-    {name, {MASKED(mode, S_IFMT, S_IFCHR)}}, \
-    {                                        \
-        name,                                \
-        {                                    \
-            MASKED(mode, S_IFMT, S_IFBLK)    \
-        }                                    \
-    }
-
 static const struct argument_rule refused_forms[] = {
     /* Typing into a terminal, and loading line disciplines. */
     {"ioctl", {IS(1, TIOCSTI)}},
@@ -92,20 +62,33 @@ static const struct argument_rule refused_forms[] = {
     {"ioctl", {IS(1, TIOCSETD)}},
     /* nosuid does not protect the host from a setuid file in a shared folder. The monitor
      * carries out a refused chmod itself if it only makes a folder setgid. */
-    SET_ID_MODES("chmod", 1),
-    SET_ID_MODES("fchmod", 1),
-    SET_ID_MODES("fchmodat", 2),
-    SET_ID_MODES("fchmodat2", 2),
-    SET_ID_MODES("creat", 1),
-    SET_ID_MODES("mknod", 1),
-    SET_ID_MODES("mknodat", 2),
-    SET_ID_CREATES("open", 1, O_CREAT),
-    SET_ID_CREATES("open", 1, MAKES_TMPFILE),
-    SET_ID_CREATES("openat", 2, O_CREAT),
-    SET_ID_CREATES("openat", 2, MAKES_TMPFILE),
+    {"chmod", {HAS(1, S_ISUID)}},
+    {"chmod", {HAS(1, S_ISGID)}},
+    {"fchmod", {HAS(1, S_ISUID)}},
+    {"fchmod", {HAS(1, S_ISGID)}},
+    {"fchmodat", {HAS(2, S_ISUID)}},
+    {"fchmodat", {HAS(2, S_ISGID)}},
+    {"fchmodat2", {HAS(2, S_ISUID)}},
+    {"fchmodat2", {HAS(2, S_ISGID)}},
+    {"creat", {HAS(1, S_ISUID)}},
+    {"creat", {HAS(1, S_ISGID)}},
+    {"mknod", {HAS(1, S_ISUID)}},
+    {"mknod", {HAS(1, S_ISGID)}},
+    {"mknodat", {HAS(2, S_ISUID)}},
+    {"mknodat", {HAS(2, S_ISGID)}},
+    {"open", {HAS(1, O_CREAT), HAS(2, S_ISUID)}},
+    {"open", {HAS(1, O_CREAT), HAS(2, S_ISGID)}},
+    {"open", {HAS(1, MAKES_TMPFILE), HAS(2, S_ISUID)}},
+    {"open", {HAS(1, MAKES_TMPFILE), HAS(2, S_ISGID)}},
+    {"openat", {HAS(2, O_CREAT), HAS(3, S_ISUID)}},
+    {"openat", {HAS(2, O_CREAT), HAS(3, S_ISGID)}},
+    {"openat", {HAS(2, MAKES_TMPFILE), HAS(3, S_ISUID)}},
+    {"openat", {HAS(2, MAKES_TMPFILE), HAS(3, S_ISGID)}},
     /* Anyone may make the device 0:0. */
-    DEVICE_NODES("mknod", 1),
-    DEVICE_NODES("mknodat", 2),
+    {"mknod", {MASKED(1, S_IFMT, S_IFCHR)}},
+    {"mknod", {MASKED(1, S_IFMT, S_IFBLK)}},
+    {"mknodat", {MASKED(2, S_IFMT, S_IFCHR)}},
+    {"mknodat", {MASKED(2, S_IFMT, S_IFBLK)}},
     {"renameat2", {HAS(4, RENAME_WHITEOUT)}},
     /* Loads kernel TLS and other protocol modules. */
     {"setsockopt", {IS(1, IPPROTO_TCP), IS(2, TCP_ULP)}},
