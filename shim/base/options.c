@@ -1,7 +1,6 @@
 #include "base/options.h"
 
 #include <getopt.h>
-#include <string.h>
 
 enum {
     FIRST_LONG_CODE = 256

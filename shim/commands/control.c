@@ -1,6 +1,5 @@
 /* kill, pause, resume, update and delete. */
 #include <signal.h>
-#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 

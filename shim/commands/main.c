@@ -1,10 +1,9 @@
 /* The command line: global flags, then one command. Every failure is printed here, once. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "base/options.h"
 #include "base/path.h"
 #include "base/places.h"

@@ -4,7 +4,6 @@
 
 #include "base/path.h"
 #include "base/units.h"
-#include "decide/harden/mount_index.h"
 #include "decide/harden/steps.h"
 
 /* kernel_views.c mounts these afresh, whatever was asked. */

@@ -1,9 +1,7 @@
 #include "decide/host/host.h"
 
-#include <dirent.h>
 #include <linux/magic.h>
 #include <sched.h>
-#include <string.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/personality.h>
 #include <linux/sched.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/path.h"
