@@ -1,5 +1,6 @@
 /* kill, pause, resume, update and delete. */
 #include <signal.h>
+#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 

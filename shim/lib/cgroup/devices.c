@@ -26,16 +26,20 @@ static bool read_number(struct maybe number, int32_t *out)
     return !number.set || (number.value >= ANY && number.value <= INT32_MAX);
 }
 
-/* lib/spec/resources.c has checked the letters of the type and the access. */
 static int read_rule(const struct device_rule *given, struct access_rule *rule)
 {
+    const char *type = given->type && *given->type ? given->type : "a";
     const char *access = given->access && *given->access ? given->access : "rwm";
+    if (!TEXT_IS_ONE_OF(type, "a", "b", "c"))
+        return fail("a device rule's type is a, b or c, not \"%s\"", type);
+    if (access[strspn(access, "rwm")])
+        return fail("a device rule's access is letters of \"rwm\", not \"%s\"", access);
     if (!read_number(given->major, &rule->major) || !read_number(given->minor, &rule->minor))
         return fail("a device rule's major or minor number is out of range");
     rule->allow = given->allow;
-    rule->type = text_equal(given->type, "b")   ? BPF_DEVCG_DEV_BLOCK
-                 : text_equal(given->type, "c") ? BPF_DEVCG_DEV_CHAR
-                                                : ANY;
+    rule->type = *type == 'a' ? ANY : BPF_DEVCG_DEV_CHAR;
+    if (*type == 'b')
+        rule->type = BPF_DEVCG_DEV_BLOCK;
     rule->access = (strchr(access, 'r') ? BPF_DEVCG_ACC_READ : 0) |
                    (strchr(access, 'w') ? BPF_DEVCG_ACC_WRITE : 0) |
                    (strchr(access, 'm') ? BPF_DEVCG_ACC_MKNOD : 0);
