@@ -39,11 +39,16 @@ void *shared_memory(size_t size)
     return trusted[slot].memory = shared_memory_for_workers(size);
 }
 
-void shared_memory_free(void *memory, size_t size)
+void shared_memory_keep(const void *memory)
 {
     for (size_t i = 0; i < COUNT_OF(trusted); i++)
         if (trusted[i].memory == memory)
             trusted[i].memory = NULL;
+}
+
+void shared_memory_free(void *memory, size_t size)
+{
+    shared_memory_keep(memory);
     if (memory && munmap(memory, size) < 0)
         abort();
 }

@@ -17,6 +17,8 @@ int process_signal(int pidfd, int signal);
 void *shared_memory(size_t size);
 /* The same for memory that workers keep as well. Whoever reads it must not trust it. */
 void *shared_memory_for_workers(size_t size);
+/* In a new worker, for a piece from shared_memory that this one worker needs. */
+void shared_memory_keep(const void *memory);
 void shared_memory_free(void *memory, size_t size);
 /* In a new worker: unmaps all that shared_memory has given. */
 void shared_memory_drop_trusted(void);

@@ -77,7 +77,7 @@ static int record_intent(struct creation *making)
 
 static int begin_pacing(struct creation *making)
 {
-    return pacing_begin(&making->state->cgroups, making->plan->main.limits[LIMIT_CPUS]);
+    return pacing_begin(making->plan->main.limits[LIMIT_CPUS]);
 }
 
 static int prepare_backend(struct creation *making)
@@ -289,10 +289,13 @@ static _Noreturn void be_monitor(struct creation *making)
     size_t count = monitor_fds(&making->monitor, fds);
     for (size_t i = 0; i < count; i++)
         keep[i] = *fds[i];
-    /* With its creator gone, no one else would ever delete it. */
+    /* With its creator gone, no one else would ever delete it. But a monitor can run no hook and
+     * unmount nothing, so a sandbox that needs either stays for `delete`. */
     struct state *state = &making->monitor.sandbox.state;
-    if (close_others(3, keep, count) == 0 && !monitor_sandbox(&making->monitor) &&
-        making->options->ephemeral && state_lock(state) == 0)
+    bool deletes =
+        making->options->ephemeral && !state->poststop.count && !state->rootfs_mounted_on_host;
+    if (close_others(3, keep, count) == 0 && !monitor_sandbox(&making->monitor) && deletes &&
+        state_lock(state) == 0)
         teardown(state);
     _exit(0);
 }

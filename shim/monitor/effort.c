@@ -12,9 +12,9 @@ enum {
 
 static struct effort_ledger *ledger;
 
-const struct effort_ledger *effort_start(void)
+const struct effort_ledger *effort_ledger(void)
 {
-    return ledger = shared_memory_for_workers(sizeof *ledger);
+    return ledger ? ledger : (ledger = shared_memory(sizeof *ledger));
 }
 
 /* A process's counters pass to the parent that reaps it, and an exec's is outside the sandbox. */

@@ -6,8 +6,8 @@
 #include "monitor/run.h"
 #include "workers/folders/meter/members.h"
 
-/* Call it before the meter or any exec's monitor is forked. NULL on failure. */
-const struct effort_ledger *effort_start(void);
+/* The first call makes it, and must come before any fork that uses it. NULL on failure. */
+const struct effort_ledger *effort_ledger(void);
 /* Call these once the run's exit report has come. */
 void effort_end_exec(const struct run *exec);
 void effort_end_main(const struct run *main);

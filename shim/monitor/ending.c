@@ -22,6 +22,7 @@ void ending_begin(struct run *run, struct exit_report report)
     run->cpu_clock.due_ms = 0;
     if (run_is_main(run)) {
         run->sandbox->news->ending = true;
+        effort_end_main(run);
     } else {
         deadline_note_exec(run);
         effort_end_exec(run);

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/process.h"
+#include "monitor/effort.h"
 #include "monitor/records.h"
 #include "monitor/run.h"
 
@@ -25,7 +26,7 @@ static int finish_creating(struct run *run, const struct monitor_setup *setup, i
 {
     struct furnisher furnisher = setup->furnisher;
     struct message ready;
-    if (!(run->sandbox->news = shared_memory(sizeof *run->sandbox->news)))
+    if (!(run->sandbox->news = shared_memory(sizeof *run->sandbox->news)) || !effort_ledger())
         return -1;
     /* The worker confines itself while init builds the root. */
     if (leave_creator() < 0 || streams_start(run, setup->streams) < 0 ||

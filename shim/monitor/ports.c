@@ -207,3 +207,8 @@ int ports_start(struct run *run, const struct egress_setup *setup)
     ports.clock.due_ms = ports.changed_ms = clock_monotonic_ms();
     return 0;
 }
+
+bool ports_are_followed(void)
+{
+    return ports.clock.ready;
+}

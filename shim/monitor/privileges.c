@@ -1,14 +1,14 @@
 /*
  * What a monitor keeps once a workload runs. It stays root, as it writes the log and the cgroup's
- * files. It cannot run a program, mount, load a module, trace a process or open a network socket.
- * An exec's monitor is a fork, and so has the same.
+ * files, and it must be trusted like root. The filter narrows what a fault in it can reach: it has
+ * no call to run a program, to mount or to load a module. An exec's monitor is a fork of it.
  */
 #include <sched.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "lib/kernel/creds.h"
-#include "monitor/run.h"
+#include "monitor/ports.h"
 #include "workers/streams/worker.h"
 
 #define NAMESPACE_FLAGS                                                                           \
@@ -17,7 +17,8 @@
 
 static const struct call_list monitor_calls = {
     /* the log, the state, the cgroup and the files of the sandbox */
-    "access chmod faccessat faccessat2 fchmod fchmodat fchown fchownat fcntl fdatasync flock fstat "
+    "access chmod faccessat faccessat2 fallocate fchmod fchmodat fchown fchownat fcntl fdatasync "
+    "flock fstat "
     "fstatfs fsync ftruncate getdents64 ioctl memfd_create mkdir mkdirat newfstatat open openat "
     "openat2 pipe2 pwrite64 readlink readlinkat rename renameat renameat2 rmdir stat statfs statx "
     "umask unlink unlinkat "
@@ -25,7 +26,7 @@ static const struct call_list monitor_calls = {
     "clock_nanosleep getegid geteuid getgid gettid getuid kill nanosleep pidfd_open "
     "pidfd_send_signal sched_getaffinity signalfd4 sysinfo wait4 waitid "
     /* commands, syslog and systemd */
-    "accept4 connect getpeername getsockname getsockopt sendto setsockopt socketpair "
+    "accept4 bind connect getpeername getsockname getsockopt sendto setsockopt socketpair "
     /* acting with the workload's rights, and confining an exec's stream worker */
     "capget capset chdir chroot close_range dup2 dup3 getresgid getresuid prctl prlimit64 seccomp "
     "set_robust_list setfsgid setfsuid setgroups setresgid setresuid setsid",
@@ -46,7 +47,7 @@ static const struct call_list rootless_calls = {
 
 /* For opening inbound ports in the engine's network as the workload's servers come up. */
 static const struct call_list port_calls = {
-    "bind listen",
+    "listen",
     (const struct call_condition[]){
         {"setns", {{1, UINT32_MAX, CLONE_NEWNET}}},
         {"socket", {{0, UINT32_MAX, AF_INET}}},
@@ -58,24 +59,18 @@ static const struct call_list port_calls = {
 
 static struct filter filter;
 
-static bool follows_ports(const struct plan *plan)
-{
-    return plan->inbound.followed.ranges.count || plan->inbound.followed.published;
-}
-
 int privileges_prepare(const struct plan *plan)
 {
-    return confine_compile(geteuid() != 0        ? &rootless_calls
-                           : follows_ports(plan) ? &port_calls
-                                                 : &monitor_calls,
+    bool may_follow_ports = plan->inbound.followed.ranges.count || plan->inbound.followed.published;
+    return confine_compile(geteuid() != 0     ? &rootless_calls
+                           : may_follow_ports ? &port_calls
+                                              : &monitor_calls,
                            &filter);
 }
 
-int privileges_drop(const struct plan *plan)
+int privileges_drop(const struct run *run)
 {
-    static bool dropped;
-    if (dropped)
-        return 0;
+    static bool filtered;
     strings kept =
         STRINGS("CAP_KILL",                                    /* the workload is another user */
                 "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", /* its streams and files */
@@ -83,10 +78,10 @@ int privileges_drop(const struct plan *plan)
                 "CAP_SYS_CHROOT",           /* their empty root */
                 "CAP_SYS_PTRACE",           /* its entries in /proc */
                 "CAP_SYS_RESOURCE");        /* pipes past root's allowance */
-    if (follows_ports(plan))
+    if (run_is_main(run) && ports_are_followed())
         strings_extend(&kept, STRINGS("CAP_SYS_ADMIN", "CAP_NET_BIND_SERVICE"));
-    if (creds_keep_only(kept) < 0 || confine_load(&filter) < 0)
+    if (creds_keep_only(kept) < 0 || (!filtered && confine_load(&filter) < 0))
         return fail_within("confine the monitor");
-    dropped = true;
+    filtered = true;
     return 0;
 }

@@ -117,7 +117,7 @@ static int start_meter(struct run *run, int cpu_counter)
         .cpu_counter = cpu_counter,
         .init = sandbox->state.init.pid,
         .delegated = plan->inside_is_hidden,
-        .ledger = effort_start(),
+        .ledger = effort_ledger(),
         .disk = disk.places.count && disk.limit != UNLIMITED ? &disk : NULL,
         .usage = plan->request.without_cgroup ? usage_setup_for(run) : NULL,
     };
@@ -162,7 +162,6 @@ void quota_finish(struct run *run)
 {
     if (!run_is_main(run))
         return;
-    effort_end_main(run);
     read_once_more(run, &usage); /* files in tmpfs stay after the exit */
     /* The kernel knows the largest single process, however briefly it was that large. */
     run->exit.memory_peak_bytes = clamp(memory_peak, run->exit.memory_peak_bytes, UINT64_MAX);

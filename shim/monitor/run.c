@@ -249,7 +249,7 @@ static int release(struct run *run)
     /* If the parent has failed already, its answer says why. */
     if (journal_start(run) < 0 ||
         (channel_say(run->parent.fd, SYNC_GO) < 0 && !error_is(FAILURE_PEER_GONE)) ||
-        privileges_drop(run->plan) < 0 || await_started(run, &listener) < 0)
+        privileges_drop(run) < 0 || await_started(run, &listener) < 0)
         return -1;
     denials_start(run, listener.fds[0]);
     return streams_begin_input(run);

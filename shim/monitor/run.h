@@ -188,7 +188,7 @@ void ending_unstarted(struct run *run, int exit_code);
 
 /* privileges.c. The filter is compiled early, and put in force as the first workload starts. */
 int privileges_prepare(const struct plan *plan);
-int privileges_drop(const struct plan *plan);
+int privileges_drop(const struct run *run);
 
 int find_program(struct run *run);
 int scratch_claim(const struct run *run);

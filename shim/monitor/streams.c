@@ -14,7 +14,8 @@
 
 enum {
     EXAMINE_MS = 60000,
-    SILENCE_MS = 30000, /* how long a worker may take over an order with no reader to wait for */
+    SILENCE_MS = 30000, /* how long a worker may take over an order, but for the reader of a run
+                           that was not stopped */
     MAX_COMPLAINTS = 32,
 };
 
@@ -111,7 +112,8 @@ static int note_slow_reader(struct run *run)
     if (!link->awaited || run->phase == PHASE_CREATED)
         return -1;
     link->reader_is_slow = true;
-    link->silence.due_ms = run->stop.reason ? clock_monotonic_ms() + SILENCE_MS : 0;
+    if (!run->stop.reason)
+        link->silence.due_ms = 0;
     if (run->verdict.kill_signals >> (SIGKILL - 1) & 1)
         run_stop(run, REASON_KILLED, NULL, "%s", "");
     return 0;
@@ -273,8 +275,10 @@ bool streams_are_busy(const struct run *run)
 void streams_let_go(struct run *run)
 {
     struct stream_link *link = &run->streams;
-    if (!link->finished)
+    if (!link->finished) {
         close_fd(&link->channel.fd);
+        process_signal(link->worker.pidfd, SIGKILL);
+    }
     close_fd(&link->terminal);
     for (size_t i = 0; i < link->outer.count; i++)
         close_fd(&link->outer.fds[i]);

@@ -89,3 +89,10 @@ def test_errors_reach_the_engines_log(runtime, tmp_path):
     runtime("--log", log, "--log-format", "json", "start", "absent", check=False)
     entry = json.loads(log.read_text().splitlines()[-1])
     assert entry["level"] == "error" and "does not exist" in entry["msg"]
+
+
+def test_an_exec_runs_in_a_container_that_is_not_yet_started(agentsbx, make_bundle):
+    container = agentsbx.create(make_bundle("true"))
+    assert container.exec("echo", "early").stdout == "early\n"
+    assert agentsbx.audit.one(container.id, "exit")["exec"] == 1
+    assert container.start().wait() == 0

@@ -194,3 +194,13 @@ def test_explain_gives_the_refusal_that_a_run_would(agentsbx, make_bundle, args)
     explained = error_line(agentsbx("explain", bundle.path, check=False))
     assert "matches the policy's rule" in explained
     assert explained == error_line(agentsbx.run(bundle, check=False))
+
+
+def test_a_refused_last_line_gets_no_end_of_input(agentsbx):
+    """Without a newline the line matches only at the end, when the workload already holds it."""
+    argv = ("sandbox", "--", "sh", "-c", 'read -r line; echo "acted on $line"')
+    assert "acted on" in agentsbx(*argv, input=SUSPECT.strip()).stdout
+    agentsbx.policy.write({"extends": "strict"})
+    for _ in range(20):
+        result = agentsbx(*argv, input=SUSPECT.strip(), check=False)
+        assert (result.returncode, result.stdout) == (137, "")

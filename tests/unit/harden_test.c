@@ -258,8 +258,9 @@ TEST(a_host_uid_is_the_sandboxes_own_until_the_kernel_cannot_map_it)
         harden_soundly();
         assert_in_range(plan.main.host_uid, 0x70000000, 0x7fefffff);
         assert_int_not_equal(plan.main.host_uid, plan.spec.own_uids.owner);
-        assert_int_equal(harden_share_host_uids(&plan, "why"), 0);
-        assert_int_equal(plan.main.host_uid, uids[i] ? uids[i] : 65534);
+        const struct plan *shared;
+        assert_int_equal(harden_share_host_uids(harden(&plan.request, &shared), "why"), 0);
+        assert_int_equal(shared->main.host_uid, uids[i] ? uids[i] : 65534);
     }
 }
 

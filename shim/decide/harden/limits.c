@@ -5,6 +5,7 @@
 #define JAVA_HEAP_OPTION "-XX:MaxRAMPercentage=75.0"
 
 enum {
+    METER_THREADS = 2,
     CPU_PERIOD_US = 100000,
     LEAST_CPU_QUOTA_US = 1000,
     LONGEST_CPU_PERIOD_US = 1000000,
@@ -304,8 +305,9 @@ int limit_process(const struct plan *plan, pairs annotations, bool is_exec,
     set_rlimits(plan->request.host, run);
     size_java_heap(plan, run);
     if (plan->request.without_cgroup) {
-        /* The monitor measures the rest of what a cgroup would bound. */
-        cap_rlimit(&run->process.rlimits, RLIMIT_NPROC, run->limits[LIMIT_PIDS]);
+        /* The meter measures the rest of what a cgroup would bound. Its threads count here too. */
+        cap_rlimit(&run->process.rlimits, RLIMIT_NPROC,
+                   lower(run->limits[LIMIT_PIDS], UNLIMITED - METER_THREADS) + METER_THREADS);
         EACH(entry, run->process.rlimits)
             cap_rlimit(&run->process.rlimits, entry->resource,
                        plan->request.host->highest_rlimit(entry->resource));

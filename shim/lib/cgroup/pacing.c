@@ -21,9 +21,8 @@ static struct {
 } * shared;
 static int counter = -1;
 
-int pacing_begin(const struct cgroups *cgroups, uint64_t millicpus)
+int pacing_begin(uint64_t millicpus)
 {
-    (void)cgroups;
     shared_memory_free(shared, sizeof *shared);
     if (!(shared = shared_memory_for_workers(sizeof *shared)))
         return -1;

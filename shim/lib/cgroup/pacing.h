@@ -7,7 +7,7 @@
 #include "lib/cgroup/cgroup.h"
 
 /* Call it before any of them is forked. */
-int pacing_begin(const struct cgroups *cgroups, uint64_t millicpus);
+int pacing_begin(uint64_t millicpus);
 /* In each of them: what cgroup_cpu_open gave for the sandbox. Without it, that counts as idle. */
 void pacing_use_counter(int cpu_counter);
 void pacing_set_limit(uint64_t millicpus);

@@ -117,7 +117,8 @@ static void offer(struct loan *loan)
         return;
     if (size <= 0) {
         relay_end_source(relay);
-        close_fd(&relay->sink.fd);
+        if (relay->closes_sink)
+            close_fd(&relay->sink.fd);
         return;
     }
     buffer_add(&loan->unread, chunk, (size_t)size);

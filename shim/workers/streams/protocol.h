@@ -6,8 +6,8 @@
  *   EXAMINE ─▶  ◀─ RULE..., then EXAMINED or a failure
  *   CARRY ───▶
  *   START ───▶  ◀─ RULE, FULL, LOST or REFUSAL, at any time from here on
- *   DRAIN ───▶  ◀─ WAITING..., then COMPLAINT..., PATH..., TAIL... and DRAINED
- *   FINISH ──▶  ◀─ WAITING..., then FINISHED
+ *   DRAIN ───▶  ◀─ perhaps WAITING, then COMPLAINT..., PATH..., TAIL... and DRAINED
+ *   FINISH ──▶  ◀─ perhaps WAITING, then FINISHED
  */
 #pragma once
 

@@ -37,6 +37,7 @@ struct streams {
     uint64_t written_before; /* at the last look for progress */
     int terminal;            /* the master of the workload's, or -1 */
     uint32_t order;          /* ORDER_DRAIN or ORDER_FINISH while it is being carried out, or 0 */
+    unsigned waits;
     bool order_flag, told_of_wait;
     bool stopped, full, lingering;
 };

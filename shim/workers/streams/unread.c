@@ -22,6 +22,11 @@ int unread_expect(void)
     return (unread = shared_memory_for_workers(sizeof *unread)) ? 0 : -1;
 }
 
+bool unread_is_expected(void)
+{
+    return unread;
+}
+
 int terminal_make_quiet(int terminal, struct termios modes, bool by_lines)
 {
     modes.c_lflag &= ~(tcflag_t)(ECHO | ECHONL | ISIG | (by_lines ? 0 : ICANON));

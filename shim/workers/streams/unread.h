@@ -4,12 +4,14 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <termios.h>
 
 #include "base/buffer.h"
 
 /* In the command, before the launch. Without this the others do nothing. */
 int unread_expect(void);
+bool unread_is_expected(void);
 /* In the worker. `unsent` was yet to go to the terminal. */
 void unread_publish(int master, const struct buffer *unsent);
 /* In the command, afterwards. The worker wrote this, so it may say anything. */

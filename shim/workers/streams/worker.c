@@ -15,24 +15,39 @@
 #include "lib/inspect/signature.h"
 #include "lib/kernel/creds.h"
 #include "workers/streams/streams.h"
+#include "workers/streams/unread.h"
 
 enum {
-    PATIENCE_MS = 500 /* a stopped run gives up on a reader that takes nothing for this long */
+    PATIENCE_MS = 500, /* a stopped run gives up on a reader that takes nothing for this long */
+    MOST_WAITS = 40,   /* and on a slow one after so many of those */
+    MAX_MEMORY_BYTES = 1 << 30,
 };
 
+/* glibc uses these from version 2.42. Their own definitions clash with <termios.h>. */
+#define GET_MODES_2 _IOR('T', 0x2A, char[44])
+#define SET_MODES_2 _IOW('T', 0x2B, char[44])
+
 /* It can open nothing. Its mappings may be executable, for PCRE2's compiled patterns. */
+static const struct call_list plain_calls = {
+    "mmap mprotect recvfrom write",
+    (const struct call_condition[]){{"fcntl", {{1, UINT32_MAX, F_SETPIPE_SZ}}}, {0}},
+    NULL,
+};
+
+/* Under `sandbox` it also leaves the caller what the workload did not read: loan.h and unread.h. */
 const struct call_list stream_worker_calls = {
-    "lseek mmap mprotect recvfrom splice tee write",
+    "lseek splice tee",
     (const struct call_condition[]){
         {"fcntl", {{1, UINT32_MAX, F_SETFL}}},
-        {"fcntl", {{1, UINT32_MAX, F_SETPIPE_SZ}}},
         {"ioctl", {{1, UINT32_MAX, FIONREAD}}},
         {"ioctl", {{1, UINT32_MAX, TCGETS}}},
         {"ioctl", {{1, UINT32_MAX, TCSETS}}},
+        {"ioctl", {{1, UINT32_MAX, GET_MODES_2}}},
+        {"ioctl", {{1, UINT32_MAX, SET_MODES_2}}},
         {"ioctl", {{1, UINT32_MAX, TIOCGPTPEER}}},
         {0},
     },
-    NULL,
+    &plain_calls,
 };
 
 void streams_report(struct streams *streams, enum stream_report_type type,
@@ -149,10 +164,9 @@ static void on_patience(void *owner, short events)
     struct streams *streams = owner;
     (void)events;
     uint64_t written = streams->out.relay.written_bytes + streams->err.relay.written_bytes + 1;
-    if (written == streams->written_before)
+    if (written == streams->written_before || ++streams->waits >= MOST_WAITS)
         output_discard(streams);
     streams->written_before = written;
-    streams->told_of_wait = false;
 }
 
 static void report_drained(struct streams *streams)
@@ -212,8 +226,12 @@ static int confine(struct streams *streams, const struct stream_worker_setup *se
     bool is_root = geteuid() == 0;
     struct filter filter;
     if (confine_leave_parent("agentsbx-io", keep, COUNT_OF(keep)) < 0 ||
-        confine_compile(&stream_worker_calls, &filter) < 0 || prepare(streams, setup) < 0 ||
-        confine_enter_empty_root() < 0 ||
+        prepare(streams, setup) < 0)
+        return -1;
+    bool leaves_input = streams->input.loan.kind || unread_is_expected();
+    if (confine_compile(leaves_input ? &stream_worker_calls : &plain_calls, &filter) < 0 ||
+        confine_set_limit(RLIMIT_AS, MAX_MEMORY_BYTES) < 0 ||
+        confine_set_limit(RLIMIT_CORE, 0) < 0 || confine_enter_empty_root() < 0 ||
         (is_root ? confine_become_stranger(1) : creds_keep_only((strings){0})) < 0)
         return -1;
     /* Only now, as a change of user clears it. */

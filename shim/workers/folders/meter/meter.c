@@ -12,6 +12,7 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
+#include "base/process.h"
 #include "base/thread.h"
 #include "lib/kernel/confine.h"
 #include "lib/kernel/creds.h"
@@ -60,6 +61,7 @@ static int leave_monitor(const struct meter_setup *setup, struct disk_meter *dis
     descriptor_list keep = disk ? disk_meter_descriptors(disk) : (descriptor_list){0};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         *LIST_ADD(&keep) = own[i];
+    shared_memory_keep(setup->ledger);
     return confine_leave_parent("agentsbx-meter", keep.items, keep.count);
 }
 
