@@ -12,6 +12,10 @@
 #include "launch/launch.h"
 #include "monitor/records.h"
 
+enum {
+    PARENT_PATIENCE_MS = 10000
+};
+
 static void close_streams(struct outer_streams streams)
 {
     for (size_t i = 0; i < streams.count; i++)
@@ -88,10 +92,16 @@ int sandbox_exec(const struct state *state, const struct exec_order *order, stru
     else if (channel >= 0)
         error_set(errno, "open the exec's parent");
     close_streams(order->streams);
-    /* It is our child and not yet reaped, so the pid is still its own. */
-    if (out->link < 0 && out->parent > 0 && kill(out->parent, SIGKILL) == 0)
+    if (out->link >= 0)
+        return 0;
+    /* If the monitor has died, the parent must have the time to end what it has started. It is our
+     * child and not yet reaped, so the pid is still its own. */
+    close_fd(&channel);
+    if (pidfd >= 0)
+        process_ended(pidfd, PARENT_PATIENCE_MS);
+    if (out->parent > 0 && kill(out->parent, SIGKILL) == 0)
         waitpid(out->parent, NULL, 0);
-    return out->link < 0 ? -1 : 0;
+    return -1;
 }
 
 struct waiting {

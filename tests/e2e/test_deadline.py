@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import run, wait_until
 from support.commands import TIMEOUT
-from support.workloads import processes_with
+from support.workloads import processes_named, processes_with
 
 IDLE = {"default": "1500ms", "idle": True}
 
@@ -106,7 +106,7 @@ def test_deadline_during_the_sweep_is_no_timeout(agentsbx, make_bundle, tmp_path
 
 def waiting_for_its_start(container):
     """The pid of an exec's process that has the filter but has not yet run its program."""
-    for pid in processes_with(container.id):
+    for pid in processes_named("agentsbx-exec", container.id):
         with contextlib.suppress(OSError):
             if "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text():
                 return pid
