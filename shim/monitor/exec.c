@@ -70,7 +70,8 @@ static int begin(struct run *run, struct launch_process *process, struct exec_re
     if (read_process(run->plan, file, request.inherit, &asked) < 0 ||
         harden_exec(run->plan, &asked, outer.count - 3, process->number, process) < 0)
         return -1;
-    if (streams_start(run, outer) < 0 || run_prepare(run) < 0 || instruct_parent(run) < 0)
+    /* The parent starts nothing yet. It is told now, while the worker is confining itself. */
+    if (streams_start(run, outer) < 0 || instruct_parent(run) < 0 || run_prepare(run) < 0)
         return -1;
     return run_start(run);
 }
