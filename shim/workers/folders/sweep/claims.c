@@ -162,18 +162,22 @@ static bool is_named(const struct claims *claims, const char *name)
     return false;
 }
 
-/* Looks at what has the name now. If that came later, it has a later event. False if unsure. */
+/*
+ * Looks at what has the name now. If that came later, it has a later event. False if unsure.
+ * Sets *idle if it is gone or plain, which it then is through every mount of that device.
+ */
 static bool claim_in(struct claims *claims, const struct watched_mount *mount,
-                     const struct claim_event *event)
+                     const struct claim_event *event, bool *idle)
 {
     AUTO_CLOSE int dir = open_by_handle_at(mount->fd, event->dir, O_PATH | O_CLOEXEC);
     struct stat status, parent;
     if (dir < 0 || fstatat(dir, event->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return is_gone();
+        return *idle = is_gone();
     bool named = is_named(claims, event->name);
     bool rewritten =
         event->written && S_ISREG(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID);
-    if ((is_plain(&status, event) && !named && !rewritten) || !is_shared(mount, dir))
+    *idle = is_plain(&status, event) && !named && !rewritten;
+    if (*idle || !is_shared(mount, dir))
         return true;
 
     union handle handle;
@@ -243,13 +247,16 @@ static bool take_event(struct claims *claims, char *record, size_t size)
     if (!by_sandbox || (!event.dir && head.mask == FAN_CLOSE_WRITE))
         return true;
 
-    bool placed = false;
+    const struct watched_mount *placed = NULL;
+    bool idle = false;
     EACH(mount, claims->mounts) {
         if (!event.dir || memcmp(event.filesystem, &mount->filesystem, sizeof(fsid_t)) != 0)
             continue;
-        if (!claim_in(claims, mount, &event))
+        if (placed && idle && mount->device == placed->device)
+            continue;
+        if (!claim_in(claims, mount, &event, &idle))
             return false;
-        placed = true;
+        placed = mount;
     }
     return placed;
 }
