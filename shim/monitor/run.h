@@ -203,6 +203,6 @@ void quota_finish(struct run *run);
 void requests_start(struct run *run, int control);
 void requests_stop(void);
 int request_start(struct run *run);
-int exec_fork(struct run *main, int client, struct message *request);
+int exec_fork(struct run *main, int client, struct message *message);
 void exec_parents_add(int pidfd); /* takes it */
 void exec_parents_await(void);

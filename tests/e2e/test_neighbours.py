@@ -1,5 +1,6 @@
 """A sandbox that takes all it can of what the kernel allows each user leaves the others theirs."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -138,13 +139,20 @@ FLOODS = {
     "denied calls": "while True: libc.syscall(250)",
     "output": "while True: os.write(1, b'ghp_ AKIA 4111 1111 1' * 3000)",
     "files": "while True: os.close(os.open('/w/f', os.O_CREAT | os.O_RDWR)); os.unlink('/w/f')",
+    "reservations": "f = open('/w/f', 'w')\nwhile True: os.posix_fallocate(f.fileno(), 0, 1)",
+    "kept folders": "for i in range(10**9): os.mkdir(f'/w/{i}')",
     "folder moves": "while True: os.mkdir('/w/a'); os.rename('/w/a', '/w/b')",
 }
 
 
 def cpu_seconds(pids):
-    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+    ticks = 0
+    for pid in pids:
+        # The meter has a child now and then, for a moment.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            stat = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            ticks += int(stat[11]) + int(stat[12])
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 @pytest.mark.parametrize("flood", FLOODS)

@@ -53,7 +53,8 @@ void unread_publish(int master, const struct buffer *unsent)
         terminal_make_quiet(slave, modes, false) == 0)
         drain_queue(slave, &text);
     buffer_add(&text, unsent->data, unsent->size);
-    size_t size = unread->size = clamp(text.size, 0, MOST_BYTES);
+    size_t size = clamp(text.size, 0, MOST_BYTES);
+    unread->size = size;
     if (size)
         memcpy(unread->text, text.data + text.size - size, size);
 }
