@@ -108,9 +108,10 @@ def test_the_limit_through_docker(docker, flags):
         assert "agentsbx: stopped at the output limit of 100K" in result.stdout + result.stderr
 
 
-def test_an_execs_background_child_is_still_held_to_the_limit(agentsbx, make_bundle):
+@pytest.mark.parametrize("writer", ["yes", "head -c 5000 /dev/zero"])
+def test_an_execs_background_child_is_still_held_to_the_limit(agentsbx, make_bundle, writer):
     container = agentsbx.start(make_bundle("sleep", "600"))
-    script = "(until [ -e /tmp/go ]; do sleep 0.02; done; yes) &"
+    script = f"(until [ -e /tmp/go ]; do sleep 0.02; done; {writer}) &"
     env = [*container.bundle.process["env"], "AGENTSBX_OUTPUT=4K"]
     process = container.spawn("sh", "-c", script, env=env)
     assert process.wait() == 0

@@ -50,6 +50,13 @@ static void pass_on(struct streams *streams, struct output *output, const char *
         output->last_byte = pending->data[pending->size - 1];
 }
 
+/* A background child may exit before the monitor's line on the output limit has come. */
+static void await_line(struct streams *streams, bool awaited)
+{
+    streams->awaits_line = awaited;
+    streams->out.relay.closes_sink = streams->err.relay.closes_sink = !awaited;
+}
+
 static void take_output(void *owner, struct relay *relay, const char *data, size_t size)
 {
     struct streams *streams = owner;
@@ -66,6 +73,8 @@ static void take_output(void *owner, struct relay *relay, const char *data, size
     }
     if (kept < size && !streams->full) {
         streams->full = true;
+        if (streams->lingering && !streams->stopped)
+            await_line(streams, true);
         streams_report(streams, REPORT_FULL, NULL);
     }
 }
@@ -122,6 +131,8 @@ void output_say(struct streams *streams, const char *message)
     buffer_add_escaped(&output->relay.pending, message);
     buffer_add_text(&output->relay.pending, newline);
     output->last_byte = '\n';
+    if (streams->awaits_line)
+        await_line(streams, false);
     output_drain(streams, false); /* now, as the workload may print nothing for long */
 }
 
@@ -146,6 +157,7 @@ void output_finish(struct streams *streams, bool lingering)
 
 bool output_is_open(const struct streams *streams)
 {
-    return streams->out.relay.source.fd >= 0 || streams->err.relay.source.fd >= 0 ||
-           streams->out.relay.pending.size || streams->err.relay.pending.size;
+    return streams->awaits_line || streams->out.relay.source.fd >= 0 ||
+           streams->err.relay.source.fd >= 0 || streams->out.relay.pending.size ||
+           streams->err.relay.pending.size;
 }

@@ -39,7 +39,7 @@ struct streams {
     uint32_t order;          /* ORDER_DRAIN or ORDER_FINISH while it is being carried out, or 0 */
     unsigned waits;
     bool order_flag, told_of_wait;
-    bool stopped, full, lingering;
+    bool stopped, full, lingering, awaits_line;
 };
 
 /* worker.c. `report` may be NULL. */

@@ -147,8 +147,11 @@ static void on_order(void *owner, short events)
     struct streams *streams = owner;
     struct message order;
     (void)events;
-    if (channel_receive(streams->monitor.fd, &order) < 0 || obey(streams, &order) < 0)
-        give_up(streams->monitor.fd);
+    /* All of them, so that a line on why the workload was killed comes before its streams end. */
+    do
+        if (channel_receive(streams->monitor.fd, &order) < 0 || obey(streams, &order) < 0)
+            give_up(streams->monitor.fd);
+    while (fd_wait(streams->monitor.fd, 0));
 }
 
 static void on_read(void *owner, short events)
