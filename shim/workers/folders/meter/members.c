@@ -76,6 +76,7 @@ struct member_counters member_counters(const char *folder)
         field[i] = strtoull(at, NULL, 10);
     uint64_t tick_ms = 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
     return (struct member_counters){
+        .reaped_cpu_ms = (field[REAPED_USER] + field[REAPED_SYSTEM]) * tick_ms,
         .cpu_ms =
             (field[USER] + field[SYSTEM] + field[REAPED_USER] + field[REAPED_SYSTEM]) * tick_ms,
         .system_ms = (field[SYSTEM] + field[REAPED_SYSTEM]) * tick_ms,
@@ -114,11 +115,9 @@ static bool add_written(const char *folder, uint64_t *bytes)
     return true;
 }
 
-struct effort members_effort(void)
+/* Sets *guessed if some process's writes could only be bounded by its CPU time. */
+static struct effort add_up_effort(const struct effort_ledger *ledger, bool *guessed)
 {
-    const struct effort_ledger *ledger = known.ledger;
-    if (!ledger)
-        return (struct effort){clock_monotonic_ms() << 28, clock_monotonic_ms() << 16};
     struct effort effort = {ledger->bytes, ledger->system_ms * NAMES_PER_SYSTEM_MS};
     bool has_exited = ledger->has_exited;
     uint64_t used_ms = cgroup_cpu_read_ns(known.cpu_counter) / 1000000;
@@ -134,12 +133,37 @@ struct effort members_effort(void)
         if (has_exited && text_equal(*folder, INIT))
             effort.bytes += ledger->init_bytes;
         else
-            unknown_ms += counters.cpu_ms;
+            unknown_ms += text_equal(*folder, INIT) ? counters.reaped_cpu_ms : counters.cpu_ms;
     }
+    *guessed = unknown_ms;
     /* Of a child that no one waited for, only the cgroup remembers anything: its CPU time. */
     uint64_t lost_ms = excess(used_ms, seen_ms);
     effort.bytes += (unknown_ms + lost_ms) * FAST_WRITER_BYTES_PER_MS;
     effort.names += lost_ms * NAMES_PER_SYSTEM_MS;
+    return effort;
+}
+
+/*
+ * Without root, a process's counters cannot be read between its exit and the report of it. A guess
+ * would let others' writes be charged for good, so that moment is waited out. One wait in vain is
+ * the last, or a workload could slow the meter down.
+ */
+struct effort members_effort(void)
+{
+    enum {
+        WAIT_MS = 2,
+        MOST_WAITS = 100,
+    };
+    static bool waited_in_vain;
+    bool guessed;
+    if (!known.ledger)
+        return (struct effort){clock_monotonic_ms() << 28, clock_monotonic_ms() << 16};
+    struct effort effort = add_up_effort(known.ledger, &guessed);
+    for (int waits = 0; guessed && !waited_in_vain && waits < MOST_WAITS; waits++) {
+        fd_wait(-1, WAIT_MS);
+        effort = add_up_effort(known.ledger, &guessed);
+    }
+    waited_in_vain |= guessed;
     return effort;
 }
 

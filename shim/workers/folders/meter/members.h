@@ -24,6 +24,7 @@ struct effort members_effort(void);
 /* Each counts what a process did itself, and what the children that it has reaped did. */
 struct member_counters {
     uint64_t cpu_ms, system_ms, faults;
+    uint64_t reaped_cpu_ms; /* the part of cpu_ms that its children used */
 };
 /* Zeros if the process has ended. */
 struct member_counters member_counters(const char *folder);
