@@ -125,12 +125,12 @@ void ending_advance(struct run *run)
             return;
         streams_drain(run, run->exit.status && run->plan->explains_failures);
         sweeps_request(run);
-        if (scratch_disarm(run) < 0)
-            run_stop_on_failure(run);
         run->phase = PHASE_DRAINING;
     }
     if (run->phase == PHASE_DRAINING && !streams_are_busy(run) && run->sweep.fd < 0) {
         quota_finish(run);
+        if (scratch_disarm(run) < 0)
+            run_stop_on_failure(run);
         network_finish(run);
         journal_flush(run, 0);
         verdict_decide(run);

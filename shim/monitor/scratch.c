@@ -201,17 +201,23 @@ static int claim_images_files(struct claim claim, bool unmapped)
     return result;
 }
 
+/* An inner place is the workload's to remove or replace. By moving the folder above a share, it
+ * can even bring that share to this path. */
+static bool is_on_root(const struct run *run, int place)
+{
+    struct stat folder, top;
+    return fstat(place, &folder) == 0 && S_ISDIR(folder.st_mode) &&
+           fstat(run->sandbox->ready[READY_ROOT], &top) == 0 && folder.st_dev == top.st_dev;
+}
+
 static int claim_place(const struct run *run, int layer, const char *path)
 {
     const struct plan *plan = run->plan;
-    struct stat folder, top;
+    struct stat folder;
     int root = run->sandbox->ready[READY_ROOT];
     AUTO_CLOSE int place =
         run_is_main(run) ? image_make(root, path, S_IFDIR) : image_open(root, path, O_PATH);
-    /* An inner place is the workload's to remove or replace. By moving the folder above a share, it
-     * can even bring that share to this path. */
-    if (place < 0 || fstat(place, &folder) < 0 || !S_ISDIR(folder.st_mode) ||
-        fstat(root, &top) < 0 || folder.st_dev != top.st_dev)
+    if (!is_on_root(run, place) || fstat(place, &folder) < 0)
         return 0;
     struct claim claim = {place, plan->main.host_uid, plan->main.host_gid, .own_on_disk = -1U,
                           .copying_in = -1};
@@ -240,21 +246,38 @@ int scratch_claim(const struct run *run)
     return 0;
 }
 
-/* A file that was opened for writing is on the own layer. The kernel takes its setuid bit on a
- * write, but not on one through mmap. */
-static enum walk_next disarm_entry(void *place, const struct walk_entry *entry)
+struct leaving {
+    int place;
+    uid_t returned; /* the owner whose files go back to root, or -1 */
+};
+
+/* As through an id-mapped mount, so that a committed image has root's files where it had them. */
+static void return_to_root(const struct leaving *leaving, int fd)
 {
     struct stat file;
-    if (entry->type != DT_REG || fstatat(entry->dir, entry->name, &file, AT_SYMLINK_NOFOLLOW) < 0 ||
-        !(file.st_mode & (S_ISUID | S_ISGID)))
+    if (leaving->returned != -1U && fstat(fd, &file) == 0 && file.st_uid == leaving->returned)
+        (void)!fchownat(fd, "", 0, 0, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+}
+
+/* A file that was opened for writing is on the own layer. The kernel takes its setuid bit on a
+ * write, but not on one through mmap. */
+static enum walk_next disarm_entry(void *owner, const struct walk_entry *entry)
+{
+    const struct leaving *leaving = owner;
+    struct stat file;
+    bool is_armed = entry->type == DT_REG &&
+                    fstatat(entry->dir, entry->name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+                    file.st_mode & (S_ISUID | S_ISGID);
+    if (!is_armed && leaving->returned == -1U)
         return WALK_ENTER;
-    AUTO_CLOSE int fd = open_resolved(*(int *)place, entry->path, O_PATH | O_NOFOLLOW, 0,
+    AUTO_CLOSE int fd = open_resolved(leaving->place, entry->path, O_PATH | O_NOFOLLOW, 0,
                                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
     /* One that lies too deep to be named is changed on the layer, which is what a commit reads. */
     if (fd < 0 && errno == ENAMETOOLONG)
         fd = openat(entry->dir, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd >= 0 && drop_privilege_bits(fd) < 0)
+    if (is_armed && fd >= 0 && drop_privilege_bits(fd) < 0)
         return fail_errno("take the setuid bit from %.200s", entry->path);
+    return_to_root(leaving, fd);
     return WALK_ENTER;
 }
 
@@ -265,8 +288,12 @@ int scratch_disarm(const struct run *run)
     EACH(path, run->plan->claims) {
         AUTO_CLOSE int written = image_open(layer, *path, O_PATH | O_DIRECTORY);
         AUTO_CLOSE int place = image_open(run->sandbox->ready[READY_ROOT], *path, O_PATH);
-        if (written >= 0 && walk_tree(written, 0, disarm_entry, &place) < 0)
+        bool returns = run_is_main(run) && run->plan->root_replaced &&
+                       run->sandbox->scratch_is_unmapped && is_on_root(run, place);
+        struct leaving leaving = {place, returns ? run->plan->main.host_uid : -1U};
+        if (written >= 0 && walk_tree(written, 0, disarm_entry, &leaving) < 0)
             return -1;
+        return_to_root(&leaving, place);
     }
     return 0;
 }

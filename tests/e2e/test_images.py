@@ -83,6 +83,8 @@ def test_a_solved_task_survives_a_restart_and_a_commit(docker, testbed):
 
     docker("restart", id)
     assert docker.exec(id, *check).stdout == "Keep the fraction\n"
+    # Where the kernel cannot id-map the root, the files go back to root only now.
+    docker("stop", id)
     image = docker("commit", id).stdout.strip()
     for runtime in ("runc", "agentsbx"):
         assert docker.run(image, *check, runtime=runtime).stdout == "Keep the fraction\n"

@@ -129,7 +129,7 @@ def test_sandboxes_take_none_of_roots_fanotify_groups(docker, tmp_path):
 
 def test_doctor_says_what_is_shared(agentsbx, docker):
     inside = docker.run(BUSYBOX, "cat", "/proc/self/uid_map").stdout
-    is_shared = len(inside.splitlines()) == 1
+    is_shared = all(line.split()[0] == line.split()[1] for line in inside.splitlines())
     (line,) = [s for s in agentsbx("doctor", check=False).stdout.splitlines() if "neighbours" in s]
     assert ("pipe buffers" in line) == is_shared and line.startswith("ok") != is_shared
 
