@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from .commands import TIMEOUT
 from .footprint import Footprint
+from .workloads import is_meters_child
 
 CLONE_NEWNET = 0x40000000
 WORKLOAD = ["sh", "-c", 'echo "$http_proxy"; exec cat']
@@ -27,7 +28,8 @@ def helpers(name):
     found = []
     for path in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if (path / "comm").read_text() == f"{name}\n" and (path / "cmdline").read_text():
+            named = (path / "comm").read_text() == f"{name}\n"
+            if named and (path / "cmdline").read_text() and not is_meters_child(path):
                 found.append(path)
     return found
 

@@ -20,12 +20,18 @@ def limited(**limits):
     return {f"AGENTSBX_{name.upper()}": value for name, value in limits.items()}
 
 
+def is_meters_child(folder):
+    """The meter has a child in the sandbox's PID namespace now and then, for a moment."""
+    lines = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
+    return lines["Name"].strip() == "agentsbx-meter" and len(lines["NSpid"].split()) != 1
+
+
 def processes_with(word):
     """The live processes that have this argument."""
     found = []
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         try:
-            if word.encode() in path.read_bytes().split(b"\0"):
+            if word.encode() in path.read_bytes().split(b"\0") and not is_meters_child(path.parent):
                 found.append(int(path.parent.name))
         except OSError:
             continue
