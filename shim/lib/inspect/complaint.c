@@ -26,11 +26,10 @@ static const char *const phrases[] = {
 
 static strings paths_in(const char *line, const char *phrase)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._@+-";
     strings paths = {0};
-    for (const char *at = line; *(at += strcspn(at, plain)) && paths.count < MOST_PATHS;) {
-        size_t size = strspn(at, plain);
+    for (const char *at = line;
+         *(at += strcspn(at, PLAIN_PATH_BYTES)) && paths.count < MOST_PATHS;) {
+        size_t size = strspn(at, PLAIN_PATH_BYTES);
         /* In "/bin/sh: cannot create x: ..." the first word is the program that complains. */
         bool speaker = at == line && at[size] == ':' && at + size + strlen(": ") != phrase;
         if (!speaker && size <= LONGEST_PATH && memchr(at, '/', size) && !text_after(at, "//"))

@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 
+/* All that a path from the output may hold. The monitor refuses a report with any other byte. */
+#define PLAIN_PATH_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._@+-"
+
 enum write_error {
     WRITE_READ_ONLY,
     WRITE_BUSY,

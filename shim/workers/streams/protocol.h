@@ -91,5 +91,3 @@ union stream_report {
         struct code_facts input;
     } totals;
 };
-
-#define PLAIN_PATH_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._@+-"
